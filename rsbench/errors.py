@@ -1,0 +1,30 @@
+"""The one exception for input that the user must fix, and helpers that word it."""
+
+from collections.abc import Collection, Sequence
+from difflib import get_close_matches
+
+
+class InputError(Exception):
+    """Input that the user must fix. The message names the file, the cause and the remedy."""
+
+
+def choose(kind: str, name: str, known: Collection[str]) -> str:
+    """Return the known name that `name` spells, ignoring letter case and `_` against `-`."""
+    spellings = {_plain_spelling(option): option for option in known}
+    if (match := spellings.get(_plain_spelling(name))) is not None:
+        return match
+    nearest = get_close_matches(_plain_spelling(name), spellings, n=1)
+    hint = f" Did you mean {spellings[nearest[0]]!r}?" if nearest else ""
+    raise InputError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(known)}.")
+
+
+def bullets(heading: str, items: Sequence[str], most: int = 10) -> str:
+    """A heading with its count, over the first `most` items."""
+    lines = [f"{heading} ({len(items):,}):", *(f"  {item}" for item in items[:most])]
+    if len(items) > most:
+        lines.append(f"  ... and {len(items) - most:,} more")
+    return "\n".join(lines)
+
+
+def _plain_spelling(name: str) -> str:
+    return name.strip().lower().replace("_", "-")

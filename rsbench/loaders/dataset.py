@@ -1,0 +1,95 @@
+"""What rsbench knows about a dataset, a split and a sample."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from rsbench.errors import choose
+
+Role = Literal["input", "target", "base_blur", "mask", "alpha", "blur_gamma"]
+"""`base_blur` and its saturation `mask` are where synthesis starts; `alpha` is a foreground matte."""
+
+SPLIT_SPELLINGS = {
+    "train": "train",
+    "training": "train",
+    "val": "validation",
+    "valid": "validation",
+    "validation": "validation",
+    "test": "test",
+    "testing": "test",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    id: str
+    scene: str | None = None
+    """Samples of one scene are not independent of each other."""
+    subset: str | None = None
+    meta: Mapping[str, Any] = field(default_factory=dict)
+    files: Mapping[Role, Path] = field(default_factory=dict)
+    """Only the files that are on disk."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dataset:
+    """One dataset. Listing, checking, export, training and scoring all read this record."""
+
+    name: str
+    title: str
+    task: Literal["deblurring", "bokeh"] = "deblurring"
+    splits: Mapping[str, int]
+    """The official number of samples in each split."""
+    protocol: str
+    metrics: tuple[str, ...] = ("psnr", "ssim")
+    subsets: tuple[str, ...] = ()
+    licence: str | None = None
+    """SPDX identifier, or None where no licence is known."""
+    citation: str = ""
+    homepage: str = ""
+    stand_in: bool = False
+    """Made to demonstrate rsbench: its scores say nothing about a real dataset."""
+
+    folders: tuple[str, ...] = ()
+    """Names of its top folder, official first."""
+    layout: Mapping[Role, str] = field(default_factory=dict)
+    """For each role, a regular expression for the end of a file's path, without its extension."""
+    find_id: Callable[[str], str | None] | None = None
+    """The sample id in the path of any file or prediction. None where ids follow no pattern."""
+    official_samples: Callable[[], Mapping[str, Sequence[Sample]]] | None = None
+    """Each split's members, where a list is published. Otherwise folder names give the split."""
+    describe: Callable[[str], Sample] = Sample
+    """The scene and metadata that an id implies."""
+    read_listing: Callable[[Path], Sequence[Sample]] | None = None
+    """Reads the `meta.txt` that lists the samples of a folder."""
+    reassign: Callable[[str, str], str] | None = None
+    """Given a folder's split and an id, the split that the sample belongs to."""
+    unreleased_targets: Mapping[str, str] = field(default_factory=dict)
+    """For splits whose targets are not public, what to tell the user."""
+
+    @property
+    def default_split(self) -> str:
+        return "test" if "test" in self.splits else next(iter(self.splits))
+
+    def split_name(self, name: str | None) -> str:
+        if name is None:
+            return self.default_split
+        return choose(f"{self.name} split", SPLIT_SPELLINGS.get(name.lower(), name), self.splits)
+
+
+@dataclass(frozen=True)
+class Split:
+    """One split as found in a folder. Listed samples are here even when their files are not."""
+
+    dataset: Dataset
+    name: str
+    root: Path
+    samples: Sequence[Sample]
+
+    @property
+    def expected(self) -> int:
+        return self.dataset.splits[self.name]
+
+    def having(self, *roles: Role) -> list[Sample]:
+        return [sample for sample in self.samples if all(role in sample.files for role in roles)]

@@ -1,0 +1,74 @@
+"""BETD's lens names, and the `meta.txt` that gives each pair's lenses and disparity."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from rsbench.errors import InputError, bullets
+from rsbench.loaders.dataset import Sample
+from rsbench.userfiles import read_text
+
+_NUMBER = r"[0-9]{1,4}(?:\.[0-9]{1,4})?"
+_LENS = re.compile(rf"([a-z]{{1,30}})({_NUMBER})mmf({_NUMBER})(?:BS)?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Lens:
+    brand: str
+    focal_length_mm: float
+    f_number: float
+
+    @classmethod
+    def parse(cls, name: str) -> "Lens":
+        if not (match := _LENS.fullmatch(name.strip())) or not float(match[2]) * float(match[3]):
+            raise InputError(f"{name!r} is not a lens name. Write it like Sony50mmf1.8BS.")
+        return cls(match[1].capitalize(), float(match[2]), float(match[3]))
+
+    @property
+    def name(self) -> str:
+        return f"{self.brand}{self.focal_length_mm:g}mmf{float(self.f_number)}BS"
+
+
+def describe_pair(sample_id: str) -> Sample:
+    return Sample(sample_id, subset="real" if sample_id.startswith("real_") else "synthetic")
+
+
+def read_meta(path: Path) -> list[Sample]:
+    """Rows of `id, source lens, target lens, disparity`, as samples with those keys in `meta`."""
+    samples: dict[str, Sample] = {}
+    faults = []
+    for number, line in enumerate(read_text(path).split("\n"), 1):
+        fields = [field for field in re.split(r"[,;\s\"]+", line) if field]
+        is_heading = not samples and not faults and not _looks_like_row(fields)
+        if not fields or is_heading:
+            continue
+        try:
+            sample = _parse_row(fields)
+            if samples.setdefault(sample.id, sample) != sample:
+                raise InputError(f"id {sample.id} is listed twice, with different values.")
+        except InputError as error:
+            faults.append(f"line {number}: {error}")
+    if faults:
+        raise InputError(bullets(f"{path}: correct these lines", faults))
+    return list(samples.values())
+
+
+def _looks_like_row(fields: list[str]) -> bool:
+    return any(map(_LENS.fullmatch, fields)) or (len(fields) == 4 and fields[0].isdecimal())
+
+
+def _parse_row(fields: list[str]) -> Sample:
+    if len(fields) != 4:
+        raise InputError(f"has {len(fields)} fields. Write id, source lens, target lens, disparity.")
+    sample_id, source, target, disparity = fields
+    # A spreadsheet drops the zeros of 00075, but the file names keep them.
+    if re.fullmatch(r"[0-9]+|real_[0-9]+", sample_id, re.IGNORECASE):
+        sample_id = sample_id.lower().zfill(5)
+    if not re.fullmatch(r"[0-9]{1,6}(\.0*)?", disparity):
+        raise InputError(f"the disparity {disparity!r} is not a whole number.")
+    meta = {
+        "source_lens": Lens.parse(source).name,
+        "target_lens": Lens.parse(target).name,
+        "disparity": int(float(disparity)),
+    }
+    return Sample(sample_id, subset=describe_pair(sample_id).subset, meta=meta)

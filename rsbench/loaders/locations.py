@@ -1,0 +1,81 @@
+"""Where a dataset lives: `--root`, else the folder given to `data add`, else the downloads."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from rsbench.errors import InputError
+from rsbench.files import StrPath, absolute, existing_folder, home, write_atomic
+from rsbench.loaders.dataset import Dataset, Sample, Split
+from rsbench.loaders.discovery import discover
+from rsbench.loaders.generated import is_generated, open_generated
+from rsbench.loaders.records import get_dataset
+from rsbench.userfiles import read_text
+
+DEFAULT_DATASET = "rsblur"
+
+
+@dataclass(frozen=True)
+class LocalDataset:
+    """A dataset's record, with what one folder holds of it."""
+
+    dataset: Dataset
+    root: Path
+    samples: Mapping[str, Sequence[Sample]]
+
+    def split(self, name: str | None = None) -> Split:
+        name = self.dataset.split_name(name)
+        return Split(self.dataset, name, self.root, self.samples[name])
+
+
+def open_dataset(
+    name: str | None = None, root: StrPath | None = None, wanted_split: str | None = None
+) -> LocalDataset:
+    """Find a dataset's samples. A folder written by `rsbench synth` needs no name.
+
+    `wanted_split` only shapes the advice given when there is no copy.
+    """
+    if root is not None and is_generated(folder := absolute(root)):
+        dataset, samples = open_generated(folder)
+        if name not in (None, dataset.name):
+            raise InputError(
+                f"{folder} was written by `rsbench synth`, so it is not the {name} dataset. "
+                "Leave out --dataset: the folder describes itself."
+            )
+        return LocalDataset(dataset, folder, samples)
+    dataset = get_dataset(name or DEFAULT_DATASET)
+    if root is None and (root := known_root(dataset)) is None:
+        raise InputError(f"No copy of {dataset.name} is known here. {how_to_get(dataset, wanted_split)}")
+    folder = existing_folder(root, dataset.title)
+    return LocalDataset(dataset, folder, discover(dataset, folder))
+
+
+def download_folder(dataset: Dataset) -> Path:
+    return home() / "downloads" / dataset.name
+
+
+def known_root(dataset: Dataset) -> Path | None:
+    if (pointer := _pointer_file(dataset)).exists():
+        return Path(read_text(pointer).removesuffix("\n"))
+    return folder if (folder := download_folder(dataset)).is_dir() else None
+
+
+def add_folder(name: str, folder: StrPath) -> LocalDataset:
+    """Remember where a dataset is. The folder itself is never written to."""
+    local = open_dataset(name, folder)
+    if not any(sample.files for samples in local.samples.values() for sample in samples):
+        raise InputError(
+            f"{local.root} holds no {local.dataset.title} images. Name its top folder "
+            f"({local.dataset.folders[0]}), that folder's parent, or a folder with input/ and target/."
+        )
+    write_atomic(_pointer_file(local.dataset), f"{local.root}\n")
+    return local
+
+
+def how_to_get(dataset: Dataset, split: str | None = None) -> str:
+    return f"Get it from {dataset.homepage}, then pass --root or run: rsbench data add {dataset.name} FOLDER"
+
+
+def _pointer_file(dataset: Dataset) -> Path:
+    # One file for each dataset, so that two `data add` runs cannot lose each other's entry.
+    return home() / "roots" / f"{dataset.name}.txt"

@@ -1,0 +1,20 @@
+"""The datasets that rsbench knows. A new one is a file here and an entry below."""
+
+from rsbench.errors import choose
+from rsbench.loaders.dataset import Dataset
+from rsbench.loaders.records.betd import BETD
+from rsbench.loaders.records.bsd import BSD
+from rsbench.loaders.records.ebb import EBB
+from rsbench.loaders.records.gopro import GOPRO, GOPRO_ABME, GOPRO_U
+from rsbench.loaders.records.hide import HIDE
+from rsbench.loaders.records.realblur import REALBLUR_J, REALBLUR_R
+from rsbench.loaders.records.rsblur import RSBLUR
+
+DATASETS = {
+    dataset.name: dataset
+    for dataset in (RSBLUR, GOPRO_U, GOPRO_ABME, BETD, GOPRO, HIDE, REALBLUR_J, REALBLUR_R, BSD, EBB)
+}
+
+
+def get_dataset(name: str) -> Dataset:
+    return DATASETS[choose("dataset", name, DATASETS)]

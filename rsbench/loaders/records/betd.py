@@ -1,0 +1,49 @@
+import re
+
+from rsbench.loaders.dataset import Dataset
+from rsbench.loaders.lenses import describe_pair, read_meta
+
+_FIRST_HOLDOUT_ID = 19500
+_ID = re.compile(r"(?:^|/)(?:real_([0-9]{1,5})|([0-9]{5}))(?![0-9a-z])[^/]*$", re.IGNORECASE)
+_NO_TARGETS = (
+    "No public release of BETD's validation and test targets is known. "
+    "Score --split holdout instead: the last 500 training pairs, which training leaves out."
+)
+
+
+def _find_id(path: str) -> str | None:
+    match = _ID.search(path)
+    return match and (match[2] or f"real_{match[1]}")
+
+
+def _reassign(split: str, sample_id: str) -> str:
+    held_out = split == "train" and sample_id.isdecimal() and int(sample_id) >= _FIRST_HOLDOUT_ID
+    return "holdout" if held_out else split
+
+
+BETD = Dataset(
+    name="betd",
+    title="BETD",
+    task="bokeh",
+    # The test split as released to entrants; the paper says 200.
+    splits={"train": 19500, "holdout": 500, "validation": 500, "test": 180},
+    protocol="bokeh",
+    metrics=("psnr", "ssim", "lpips"),
+    subsets=("real", "synthetic"),
+    citation="""@inproceedings{seizinger2023ebokehnet,
+  title     = {Efficient Multi-Lens Bokeh Effect Rendering and Transformation},
+  author    = {Seizinger, Tim and Conde, Marcos V. and Kolmet, Manuel and Bishop, Tom E.
+               and Timofte, Radu},
+  booktitle = {IEEE/CVF Conference on Computer Vision and Pattern Recognition (CVPR) Workshops},
+  pages     = {1633--1642},
+  year      = {2023}
+}""",
+    homepage="https://codalab.lisn.upsaclay.fr/competitions/10229",
+    folders=("BETD",),
+    layout={"input": r"[^/]+\.src", "target": r"[^/]+\.tgt", "alpha": r"[^/]+\.alpha|alpha/[^/]+"},
+    find_id=_find_id,
+    describe=describe_pair,
+    read_listing=read_meta,
+    reassign=_reassign,
+    unreleased_targets={"validation": _NO_TARGETS, "test": _NO_TARGETS},
+)

@@ -1,0 +1,39 @@
+import re
+
+from rsbench.loaders.dataset import Dataset, Sample
+
+_FIRST_VAL294_ID = 4400
+_PAIRS = 4694
+_ID = re.compile(r"(?:^|/)([0-9]{1,5})(?![0-9a-z])[^/]*$", re.IGNORECASE)
+
+
+def _find_id(path: str) -> str | None:
+    match = _ID.search(path)
+    return match and str(int(match[1]))
+
+
+def _official_samples() -> dict[str, list[Sample]]:
+    samples = [Sample(str(number)) for number in range(_PAIRS)]
+    return {"train": samples[:_FIRST_VAL294_ID], "test": samples[_FIRST_VAL294_ID:]}
+
+
+# `test` is Val294, the last 294 pairs of the challenge's training release, which papers report on.
+EBB = Dataset(
+    name="ebb",
+    title="EBB!",
+    task="bokeh",
+    splits={"train": _FIRST_VAL294_ID, "test": _PAIRS - _FIRST_VAL294_ID},
+    protocol="bokeh",
+    metrics=("psnr", "ssim", "lpips"),
+    citation="""@inproceedings{ignatov2020ebb,
+  title     = {Rendering Natural Camera Bokeh Effect with Deep Learning},
+  author    = {Ignatov, Andrey and Patel, Jagruti and Timofte, Radu},
+  booktitle = {IEEE/CVF Conference on Computer Vision and Pattern Recognition (CVPR) Workshops},
+  year      = {2020}
+}""",
+    homepage="https://competitions.codalab.org/competitions/24716",
+    folders=("EBB!", "EBB"),
+    layout={"input": r"original/\d+|\d+[._]src", "target": r"bokeh/\d+|\d+[._]tgt"},
+    find_id=_find_id,
+    official_samples=_official_samples,
+)

@@ -1,0 +1,116 @@
+import io
+import struct
+import zlib
+
+import cv2
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image, ImageOps
+
+from rsbench import InputError
+from rsbench.images import (
+    decode_image,
+    decode_mask,
+    decode_with_alpha,
+    image_size,
+    list_images,
+    quantize,
+    read_image,
+    write_image,
+)
+from tests.trees import texture
+
+PICTURE = texture(0, 24, 32)
+
+
+def saved(image, file_format, **options):
+    stream = io.BytesIO()
+    image.save(stream, file_format, **options)
+    return stream.getvalue()
+
+
+@pytest.mark.parametrize("file_format", ["PNG", "TIFF", "WEBP", "BMP"])
+@pytest.mark.parametrize("mode", ["RGB", "RGBA", "L", "P", "1"])
+def test_lossless_files_decode_to_their_rgb(file_format, mode):
+    image = Image.fromarray(PICTURE).convert(mode)
+    decoded = decode_image(saved(image, file_format, lossless=True), "x")
+    np.testing.assert_array_equal(decoded, np.asarray(image.convert("RGB")))
+
+
+@pytest.mark.parametrize("suffix", [".png", ".tif"])
+@pytest.mark.parametrize("shape", [(5, 6, 3), (5, 6)])
+def test_pitfall_26_deep_images_keep_their_bits(tmp_path, suffix, shape):
+    pixels = (1000 + np.arange(np.prod(shape)).reshape(shape)).astype(np.uint16)
+    write_image(tmp_path / f"deep{suffix}", pixels)
+    expected = np.broadcast_to(np.atleast_3d(pixels), (5, 6, 3))
+    np.testing.assert_array_equal(read_image(tmp_path / f"deep{suffix}"), expected)
+
+
+def test_planar_and_float_tiffs(tmp_path):
+    deep = PICTURE.astype(np.uint16) * 200
+    tifffile.imwrite(tmp_path / "a.tif", np.moveaxis(deep, -1, 0), photometric="rgb", planarconfig="separate")
+    np.testing.assert_array_equal(read_image(tmp_path / "a.tif"), deep)
+    tifffile.imwrite(tmp_path / "b.tif", np.zeros((4, 4), np.float32))
+    with pytest.raises(InputError, match="8 or 16 bits"):
+        read_image(tmp_path / "b.tif")
+
+
+@pytest.mark.parametrize("file_format", ["PNG", "TIFF", "WEBP", "JPEG"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_exif_orientation_is_applied(file_format, orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    data = saved(Image.fromarray(PICTURE), file_format, exif=exif.tobytes(), lossless=True)
+    upright = np.asarray(ImageOps.exif_transpose(Image.open(io.BytesIO(data))))
+    assert upright.shape[0] == (32 if orientation >= 5 else 24)
+    np.testing.assert_array_equal(decode_image(data, "x"), upright)
+    assert image_size(io.BytesIO(data)) == upright.shape[:2]
+
+
+def test_real_files_of_every_kind_agree_with_opencv(shared):
+    paths = [p for p in (shared / "samples/formats").rglob("*") if p.suffix in (".png", ".jpg")]
+    assert len(paths) > 150
+    for path in paths:
+        expected = cv2.imread(str(path), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)[..., ::-1]
+        np.testing.assert_array_equal(decode_with_alpha(path.read_bytes(), path)[0], expected, str(path))
+
+
+def test_transparency_is_refused_in_a_picture_and_used_in_a_mask():
+    image = Image.fromarray(PICTURE).convert("RGBA")
+    image.putalpha(51)
+    with pytest.raises(InputError, match="transparent"):
+        decode_image(saved(image, "PNG"), "x")
+    np.testing.assert_allclose(decode_mask(saved(image, "PNG"), "x"), 0.2)
+    levels = Image.fromarray(np.array([[127, 128]], np.uint8))
+    assert (decode_mask(saved(levels, "PNG"), "x") >= 0.5).tolist() == [[False, True]]
+
+
+@pytest.mark.parametrize("file_format", ["PNG", "JPEG", "TIFF", "WEBP", "BMP"])
+def test_a_cut_file_is_named(file_format):
+    data = saved(Image.fromarray(texture(0, 200, 200)), file_format)
+    for length in (0, 10, len(data) // 2):
+        with pytest.raises(InputError, match=r"^cut.img: "):
+            decode_image(data[:length], "cut.img")
+
+
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
+@pytest.mark.parametrize("side", [9000, 12000, 100_000])
+def test_huge_images_are_refused_from_the_header(side):
+    data = bytearray(saved(Image.fromarray(PICTURE), "PNG"))
+    data[16:24] = struct.pack(">II", side, side)
+    data[29:33] = struct.pack(">I", zlib.crc32(data[12:29]))
+    with pytest.raises(InputError, match="80 megapixels"):
+        image_size(io.BytesIO(data))
+
+
+def test_listing_skips_clutter_and_survives_link_loops(tmp_path):
+    for name in ["b10.PNG", "b2.jpg", "sub/a.png", ".DS_Store", "._b2.jpg", "__MACOSX/c.png", "notes.txt"]:
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    (tmp_path / "sub/loop").symlink_to(tmp_path)
+    assert list_images(tmp_path) == ["b2.jpg", "b10.PNG", "sub/a.png"]
+
+
+def test_pitfall_17_saving_rounds():
+    assert quantize(np.array([100.9, 100.4, -3, 300]) / 255).tolist() == [101, 100, 0, 255]

@@ -1,0 +1,102 @@
+"""Small made-up datasets in the official layouts."""
+
+import cv2
+import numpy as np
+
+from rsbench.images import write_image
+from rsbench.loaders import get_dataset
+
+EXAMPLE_IDS = {
+    "rsblur": "0001_000022",
+    "gopro-u": "0_GOPR0372_07_00_000047_003754_kernel_25",
+    "gopro-abme": "GOPR0372_07_00_000001",
+    "betd": "00075",
+    "gopro": "GOPR0384_11_00_000001",
+    "hide": "100fromGOPR0950",
+    "realblur-j": "scene002_2",
+    "realblur-r": "scene002_3",
+    "bsd": "1ms8ms_022_00000000",
+    "ebb": "4400",
+}
+
+
+def texture(seed, height=48, width=64):
+    """A smooth random RGB image, with enough structure to align."""
+    noise = np.random.default_rng(seed).random((height, width, 3), dtype=np.float32)
+    smooth = cv2.GaussianBlur(noise, (0, 0), 2)
+    return cv2.normalize(smooth, None, 10, 245, cv2.NORM_MINMAX).astype(np.uint8)
+
+
+def blurred(image):
+    return cv2.blur(image, (5, 1))
+
+
+def official_ids(dataset, split, count=None):
+    return [sample.id for sample in get_dataset(dataset).official_samples()[split][:count]]
+
+
+def official_paths(dataset, sample_id, split="test"):
+    """Where the authors' release keeps each of a sample's files."""
+    group, _, shot = sample_id.rpartition("_")
+    top = get_dataset(dataset).folders[0]
+    match dataset:
+        case "rsblur":
+            folder = f"{'RSBlur_additional' if split == 'additional' else top}/{group}/{shot}"
+            names = {
+                "input": "real_blur/real_blur",
+                "target": "gt/gt_sharp",
+                "base_blur": "avg65_img/avg_blur",
+                "mask": "avg65_mask_100/avg_blur",
+            }
+        case "realblur-j" | "realblur-r":
+            folder, names = f"{top}/{group}", {"input": f"blur/blur_{shot}", "target": f"gt/gt_{shot}"}
+        case "gopro":
+            folder = f"{top}/{split}/{group}"
+            names = {"input": f"blur/{shot}", "target": f"sharp/{shot}", "blur_gamma": f"blur_gamma/{shot}"}
+        case "gopro-abme":
+            folder = f"{top}/{group}/{shot}"
+            names = {
+                "input": "avg_inter_img/avg_blur",
+                "mask": "avg_inter_mask_100/avg_blur",
+                "target": "gt/gt_sharp",
+            }
+        case "gopro-u":
+            folder = top
+            names = {
+                "input": f"centroid_blurred_img/{sample_id}_blurred",
+                "mask": f"centroid_blurred_mask_100/{sample_id}_blurred",
+                "target": f"target_img/{sample_id}_gt",
+            }
+        case "hide":
+            inputs = "test/test-long-shot" if split == "test" else split
+            folder, names = top, {"input": f"{inputs}/{sample_id}", "target": f"GT/{sample_id}"}
+        case "bsd":
+            exposure, clip = group.split("_")
+            folder = f"{top}/BSD_{exposure}/{split.replace('validation', 'valid')}/{clip}"
+            names = {"input": f"Blur/RGB/{shot}", "target": f"Sharp/RGB/{shot}"}
+        case "betd":
+            stem = f"{top}/{split.replace('holdout', 'train')}/{sample_id}"
+            return {"input": f"{stem}.src.jpg", "target": f"{stem}.tgt.jpg", "alpha": f"{stem}.alpha.png"}
+        case "ebb":
+            return {
+                "input": f"{top}/Training/original/{sample_id}.jpg",
+                "target": f"{top}/Training/bokeh/{sample_id}.jpg",
+            }
+    return {role: f"{folder}/{name}.png" for role, name in names.items()}
+
+
+def make_tree(root, dataset, ids, split="test", roles=None, size=(48, 64)):
+    """Write samples below `root`, and return each id's target pixels."""
+    targets = {}
+    for seed, sample_id in enumerate(ids):
+        target = targets[sample_id] = texture(seed, *size)
+        left_half = np.zeros(size, np.uint8)
+        left_half[:, : size[1] // 2] = 255
+        pixels = {"target": target, "mask": np.zeros_like(target), "alpha": left_half}
+        for role, path in official_paths(dataset, sample_id, split).items():
+            if roles is None or role in roles:
+                write_image(root / path, pixels.get(role, blurred(target)))
+        if dataset == "betd":
+            with (root / path).with_name("meta.txt").open("a") as meta:
+                meta.write(f"{sample_id}, Sony50mmf16.0BS, Canon50mmf1.4BS, {30 + seed}\n")
+    return targets
