@@ -1,0 +1,67 @@
+"""Full-size inputs for the benchmarks, enlarged from real photographs."""
+
+import sys
+from functools import cache
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from benchmarks.timing import SAMPLES
+from rsbench.images import read_image, write_image
+from rsbench.loaders import get_dataset
+from rsbench.parallel import parallel_map
+
+WIDTH, HEIGHT = 1920, 1200
+
+
+@cache
+def enlarged(pair: str, name: str) -> np.ndarray:
+    if not SAMPLES.is_dir():
+        sys.exit(f"The benchmarks need the sample photographs in {SAMPLES}.")
+    image = read_image(SAMPLES / "pairs" / pair / f"{name}.png")
+    return cv2.resize(image, (WIDTH, HEIGHT), interpolation=cv2.INTER_CUBIC)
+
+
+def with_sensor_noise(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Shot and read noise in linear light, at the levels of RSBlur's camera."""
+    linear = (image.astype(np.float32) / 255) ** 2.2
+    linear += rng.standard_normal(image.shape, np.float32) * np.sqrt(1e-4 * linear + 9e-4**2)
+    return np.rint(255 * linear.clip(0, 1) ** (1 / 2.2)).astype(np.uint8)
+
+
+def make_pair(index: int) -> tuple[np.ndarray, np.ndarray]:
+    """(prediction, target): three restorations to each blurred input, its corners moved 0.5 to 3 px."""
+    rng = np.random.default_rng(index)
+    kind = "blur" if index % 4 == 3 else "restored"
+    # realblur-1 never settles; it is timed on its own.
+    pairs = sorted(
+        p.parent.name for p in SAMPLES.glob(f"pairs/*/{kind}.png") if p.parent.name != "realblur-1"
+    )
+    pair = pairs[rng.integers(len(pairs))] if pairs else ""
+    prediction, target = enlarged(pair, kind), enlarged(pair, "sharp")
+    corners = np.array([[0, 0], [WIDTH, 0], [0, HEIGHT], [WIDTH, HEIGHT]], np.float32)
+    angles, lengths = rng.uniform(0, 2 * np.pi, 4), rng.uniform(0.5, 3, (4, 1))
+    moved = corners + (lengths * np.stack([np.cos(angles), np.sin(angles)], 1)).astype(np.float32)
+    warp = cv2.getPerspectiveTransform(corners, moved)
+    prediction = cv2.warpPerspective(
+        prediction, warp, (WIDTH, HEIGHT), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT
+    )
+    return prediction, with_sensor_noise(target, rng)
+
+
+def write_pairs(folder: Path, count: int) -> list[tuple[Path, Path]]:
+    """Distinct pairs in `folder/preds` and, in RSBlur's layout, `folder/RSBlur`. Existing ones are kept."""
+    samples = get_dataset("rsblur").official_samples()["test"][:count]
+    paths = [
+        (folder / "preds" / f"{s.id}.png", folder / "RSBlur" / s.id.replace("_", "/") / "gt" / "gt_sharp.png")
+        for s in samples
+    ]
+
+    def write(index: int) -> None:
+        if not paths[index][1].exists():
+            for path, image in zip(paths[index], make_pair(index), strict=True):
+                write_image(path, image)
+
+    list(parallel_map(write, range(count)))
+    return paths

@@ -1,0 +1,1 @@
+"""The baseline networks, their trainer and their predictor."""

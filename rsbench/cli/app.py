@@ -1,0 +1,66 @@
+"""The `rsbench` command, and how failures reach the user."""
+
+import errno
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+import rsbench
+from rsbench.cli import compare, data, demo, evaluate, leaderboard, predict, report, reproduce, synth, train
+
+# Plain help: Rich's takes longer to import than the rest of the command does.
+app = typer.Typer(
+    help=rsbench.__doc__,
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for module in (demo, evaluate, data, synth, train, predict, reproduce, compare, report, leaderboard):
+    app.add_typer(module.commands)
+
+_REMEDIES = {
+    errno.ENOSPC: "Free some space and run the same command again: finished work is kept.",
+    errno.EDQUOT: "Free some space and run the same command again: finished work is kept.",
+    errno.EACCES: "Check its permissions, or choose another place (RSBENCH_HOME moves the caches).",
+    errno.EROFS: "Choose a place that can be written to (RSBENCH_HOME moves the caches).",
+    errno.ENOENT: "Check the path.",
+    errno.ENOTDIR: "Part of that path is a file. Check the path.",
+    errno.EEXIST: "A file is in the way. Choose another path.",
+    errno.EISDIR: "Name a file.",
+    errno.ENAMETOOLONG: "Choose a shorter name.",
+}
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"rsbench {rsbench.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    # No command does large NumPy algebra, and idle BLAS threads would spin against the workers.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        app(prog_name="rsbench")
+    except rsbench.InputError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)
+    except OSError as error:
+        if error.errno not in _REMEDIES:
+            raise
+        place = f"{error.filename}: " if error.filename else ""
+        print(f"Error: {place}{error.strerror}. {_REMEDIES[error.errno]}", file=sys.stderr)
+        sys.exit(2)

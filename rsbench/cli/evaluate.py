@@ -1,0 +1,74 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rsbench.cli.options import DatasetName, Root, Scheduler, SplitName, Workers
+
+commands = typer.Typer()
+
+
+@commands.command()
+def evaluate(
+    preds: Annotated[
+        Path, typer.Option(metavar="DIR|ZIP", help="Predictions, each with its id in its name.")
+    ],
+    dataset: DatasetName = None,
+    split: SplitName = None,
+    root: Root = None,
+    targets: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Score against this folder instead of a dataset.")
+    ] = None,
+    masks: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Foreground masks for --targets, named like them.")
+    ] = None,
+    protocol: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="rsblur, realblur, gopro, bokeh or plain. Default: the dataset's."),
+    ] = None,
+    metrics: Annotated[
+        str | None, typer.Option(metavar="LIST", help="Any of psnr,ssim,lpips. Default: the dataset's.")
+    ] = None,
+    lpips_net: Annotated[str | None, typer.Option(metavar="alex|vgg", help="Default: alex.")] = None,
+    lpips_weights: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The backbone's weights, instead of a download.")
+    ] = None,
+    allow_partial: Annotated[
+        bool, typer.Option("--allow-partial", help="Score what matches, and mark the result incomplete.")
+    ] = False,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.json", help="The result file. Default: named after the predictions."),
+    ] = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    reuse: Annotated[
+        bool, typer.Option(help="Keep finished images, and reuse them if nothing changed.")
+    ] = True,
+) -> None:
+    """Score predictions, by default on RSBlur's test split."""
+    from rsbench.scoring import evaluation
+    from rsbench.scoring.result import default_result_path
+    from rsbench.scoring.summary_text import summary_text
+
+    result = evaluation.evaluate(
+        preds,
+        dataset,
+        split,
+        root,
+        targets=targets,
+        masks=masks,
+        protocol=protocol,
+        metrics=metrics,
+        lpips_net=lpips_net,
+        lpips_weights=lpips_weights,
+        allow_partial=allow_partial,
+        out=out,
+        workers=workers,
+        scheduler=scheduler,
+        reuse=reuse,
+    )
+    print(summary_text(result))
+    if out is None:
+        result.save(out := default_result_path(result))
+    print(f"Result file: {out}")

@@ -1,0 +1,28 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+DatasetName = Annotated[
+    str | None,
+    typer.Option("--dataset", metavar="NAME", help="A name from `rsbench data list`.", show_default=False),
+]
+SplitName = Annotated[
+    str | None, typer.Option("--split", metavar="NAME", help="The split; test unless the dataset has none.")
+]
+Root = Annotated[
+    Path | None,
+    typer.Option(
+        "--root", metavar="DIR", help="The dataset's folder, if not the one added or downloaded before."
+    ),
+]
+Workers = Annotated[
+    int | None,
+    typer.Option("--workers", metavar="N", min=1, help="Default: as many as the CPUs and memory allow."),
+]
+Scheduler = Annotated[
+    str | None,
+    typer.Option("--scheduler", metavar="ADDRESS", help="Run on the Dask cluster at this address."),
+]

@@ -1,0 +1,1 @@
+"""Published scores, submissions, comparisons and reports."""

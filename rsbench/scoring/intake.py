@@ -1,0 +1,89 @@
+"""The checks that predictions pass on their way to the scorer."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from rsbench.errors import InputError
+from rsbench.images import image_size
+from rsbench.loaders import Sample
+from rsbench.scoring.arrays import as_image
+from rsbench.scoring.matching import match_files, refuse_dataset_as_predictions
+from rsbench.scoring.problems import Problems
+from rsbench.scoring.scorer import Job, Scorer
+from rsbench.scoring.stored import StoredFile, list_stored
+from rsbench.scoring.targets import Targets
+
+
+def pair_files(
+    container: Path, truth: Targets, problems: Problems
+) -> tuple[dict[str, StoredFile], dict[str, Any] | None]:
+    """Each id's prediction file, and the settings stored with them."""
+    refuse_dataset_as_predictions(container, truth)
+    stored, settings = list_stored(container)
+    if not stored:
+        raise InputError(f"{container} holds no images. Give --preds the folder or zip of predictions.")
+    files = match_files(stored, truth, problems)
+    if not files and not problems.ambiguous:
+        raise InputError(
+            f"None of the {len(stored):,} images in {container} fits a target: {stored[0].name} is one, and "
+            f"the ids look like {next(iter(truth.samples))}. Put each id in its file's name, or check "
+            "--dataset and --split."
+        )
+    return files, settings
+
+
+def check_headers(files: Mapping[str, StoredFile], truth: Targets, scorer: Scorer, problems: Problems) -> int:
+    """Note what the headers show to be wrong, and return the largest image's pixel count."""
+    largest = 0
+    for sample_id, file in files.items():
+        size = _checked_target_size(truth.samples[sample_id], scorer, problems)
+        try:
+            found = file.image_size()
+        except InputError as error:
+            problems.unreadable.append(str(error))
+            continue
+        if size and found != size:
+            problems.wrong_size.append(
+                f"{file.name} is {found[1]}x{found[0]}; its target is {size[1]}x{size[0]}"
+            )
+        largest = max(largest, found[0] * found[1])
+    return largest
+
+
+def _checked_target_size(sample: Sample, scorer: Scorer, problems: Problems) -> tuple[int, int] | None:
+    target, mask = sample.files["target"], sample.files.get("alpha")
+    try:
+        size = image_size(target)
+        if mask and image_size(mask) != size:
+            raise InputError(f"{mask}: not the size of its target, {size[1]}x{size[0]}. Replace the mask.")
+        if min(size) < scorer.min_side:
+            raise InputError(
+                f"{target}: {size[1]}x{size[0]}, and these metrics need {scorer.min_side} pixels a side. "
+                "Use larger images, or --metrics psnr."
+            )
+    except InputError as error:
+        problems.unreadable.append(str(error))
+        return None
+    return size
+
+
+def array_jobs(
+    pairs: Iterable[tuple[str, Any]], truth: Targets, scorer: Scorer, problems: Problems
+) -> Iterator[Job]:
+    """A fault stops the run at once: each further pair costs the caller a forward pass."""
+    seen: set[str] = set()
+    for pair in pairs:
+        if not (isinstance(pair, tuple | list) and len(pair) == 2):
+            raise InputError(f"A prediction came as a {type(pair).__name__}. Give (id, image) pairs.")
+        name = str(pair[0])
+        sample = truth.samples.get(name) or truth.samples.get(truth.find_id(name) or "")
+        if sample is None:
+            problems.extra.append(name)
+        elif sample.id in seen:
+            problems.ambiguous.append(f"{sample.id} was given twice")
+        elif size := _checked_target_size(sample, scorer, problems):
+            seen.add(sample.id)
+            yield Job(sample, as_image(pair[1], size, f"The prediction for {name}"))
+        problems.raise_if_any()
+    problems.missing += [sample_id for sample_id in truth.samples if sample_id not in seen]

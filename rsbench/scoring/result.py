@@ -1,0 +1,156 @@
+"""The result file: every image's scores, their summary, and what produced them."""
+
+import hashlib
+import json
+import math
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from statistics import fmean
+from typing import Annotated, Literal
+
+from pydantic import Field, JsonValue, PlainSerializer
+
+from rsbench.errors import InputError
+from rsbench.files import StrPath, absolute, write_atomic
+from rsbench.userfiles import MEGABYTE, StrictModel, read_json
+
+FORMAT = 1
+MAX_RESULT_BYTES = 500 * MEGABYTE
+METRICS = ("psnr", "ssim", "lpips")
+REGIONS = ("foreground", "background")
+PSNR_CAP_DB = 100.0
+LOW_COVERAGE = 0.8
+
+# Strict JSON has no infinity, so an identical pair's PSNR is stored as the string "inf".
+Decibels = Annotated[
+    float,
+    Field(ge=-1000, allow_inf_nan=True),
+    PlainSerializer(lambda value: "inf" if math.isinf(value) else value, when_used="json"),
+]
+
+
+class Scores(StrictModel):
+    psnr: Decibels | None = None
+    ssim: float | None = None
+    lpips: float | None = None
+
+
+class PairScores(Scores):
+    fallback: bool = False
+    """Alignment failed, so the image was scored with the identity warp."""
+    coverage: float | None = None
+    """The share of the target that the aligned prediction covers."""
+    iterations: int | None = None
+    regions: dict[str, Scores] | None = None
+    """`foreground` and `background`, where the image has a mask and the region is not empty."""
+
+
+class ImageScores(PairScores):
+    id: str
+    scene: str | None = None
+    subset: str | None = None
+    prediction: str | None = None
+    """Path within the predictions' folder or zip; None for an array."""
+    target_digest: str | None = None
+    meta: dict[str, JsonValue] | None = None
+    """What the dataset says about the image, to slice by: its day, its lenses."""
+
+
+class MeanScores(StrictModel):
+    n: int
+    psnr: float | None = None
+    ssim: float | None = None
+    lpips: float | None = None
+    capped: int = 0
+    """How many images entered the mean PSNR as `PSNR_CAP_DB`."""
+
+
+class Sources(StrictModel):
+    """Absolute paths on the machine that scored. They never enter a submission."""
+
+    preds: str | None = None
+    root: str | None = None
+    targets: str | None = None
+    masks: str | None = None
+
+
+class Result(StrictModel):
+    format: Literal[1] = 1
+    dataset: str | None
+    """None for a `--targets` folder, and so is `split`."""
+    split: str | None
+    protocol: str
+    signature: str
+    """Everything that can move a score: `protocol:rsblur.v1|align:...|metrics:psnr,ssim`."""
+    complete: bool
+    expected: int
+    stand_in: bool = False
+    targets_digest: str
+    versions: dict[str, str]
+    prediction_settings: dict[str, JsonValue] | None = None
+    sources: Sources = Sources()
+    unmatched: list[str] = []
+    """Predictions that fit no target, left out under `--allow-partial`."""
+    summary: dict[str, MeanScores]
+    images: list[ImageScores]
+
+    @classmethod
+    def load(cls, path: StrPath) -> "Result":
+        return read_json(absolute(path), cls, FORMAT, MAX_RESULT_BYTES)
+
+    def save(self, path: StrPath) -> None:
+        """Write strict JSON with the summary first and one line an image."""
+        head = json.dumps(self.model_dump(mode="json", exclude={"images"}), indent=2, allow_nan=False)
+        rows = ",\n".join(
+            f"    {json.dumps({'id': image.id} | image.model_dump(mode='json'))}" for image in self.images
+        )
+        write_atomic(absolute(path), f'{head[:-2]},\n  "images": [\n{rows}\n  ]\n}}\n')
+
+
+def default_result_path(result: Result) -> Path:
+    """A name in the working directory that replaces only an earlier result of the very same run."""
+    name = Path(result.sources.preds or "predictions").name.removesuffix(".zip")
+    stem = f"{name}.{result.dataset or 'result'}"
+    path, copies = Path(f"{stem}.json"), 1
+    while path.exists():
+        with suppress(InputError):
+            if Result.load(path) == result:
+                break
+        copies += 1
+        path = Path(f"{stem}-{copies}.json")
+    return path
+
+
+def summarize(images: Sequence[ImageScores]) -> dict[str, MeanScores]:
+    """Means of the per-image scores over `all`, each subset and each region that has an image."""
+    groups: dict[str, Sequence[Scores]] = {"all": images}
+    for subset in sorted({image.subset for image in images if image.subset}):
+        groups[subset] = [image for image in images if image.subset == subset]
+    for region in REGIONS:
+        groups[region] = [
+            image.regions[region] for image in images if image.regions and region in image.regions
+        ]
+    return {name: _mean_scores(group) for name, group in groups.items() if group}
+
+
+def digest_of_targets(images: Iterable[ImageScores]) -> str:
+    """Equal for two results only if they scored the same ids against the same pictures."""
+    lines = sorted(f"{image.id!a} {image.target_digest}\n" for image in images)
+    return hashlib.sha256("".join(lines).encode()).hexdigest()
+
+
+def _mean_scores(group: Sequence[Scores]) -> MeanScores:
+    decibels = [scores.psnr for scores in group if scores.psnr is not None]
+    return MeanScores(
+        n=len(group),
+        psnr=_mean(min(value, PSNR_CAP_DB) for value in decibels),
+        ssim=_mean(scores.ssim for scores in group),
+        lpips=_mean(scores.lpips for scores in group),
+        capped=sum(value > PSNR_CAP_DB for value in decibels),
+    )
+
+
+def _mean(values: Iterable[float | None]) -> float | None:
+    present = [value for value in values if value is not None]
+    return fmean(present) if present else None

@@ -1,0 +1,98 @@
+"""What predictions are scored against: a dataset's split, or a folder of images."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from rsbench.errors import InputError, bullets
+from rsbench.files import StrPath, existing_folder
+from rsbench.images import list_images
+from rsbench.loaders import Dataset, Sample, open_dataset
+from rsbench.loaders.locations import how_to_get
+from rsbench.scoring.naming import id_finder_for, without_suffix
+from rsbench.scoring.result import Sources
+
+
+@dataclass(frozen=True)
+class Targets:
+    samples: Mapping[str, Sample]
+    """By id; each has a target on disk."""
+    find_id: Callable[[str], str | None]
+    expected: int
+    sources: Sources
+    dataset: Dataset | None = None
+    split: str | None = None
+    shortfall: str | None = None
+    """Why these are not the whole official split, if they are not."""
+
+
+def open_targets(
+    dataset: str | None = None,
+    split: str | None = None,
+    root: StrPath | None = None,
+    targets: StrPath | None = None,
+    masks: StrPath | None = None,
+) -> Targets:
+    if targets is None:
+        if masks is not None:
+            raise InputError("--masks goes with --targets. A dataset's own masks are found without it.")
+        return _from_dataset(dataset, split, root)
+    if (dataset, split, root) != (None, None, None):
+        raise InputError(
+            "--targets scores a plain folder, so it does not go with --dataset, --split or --root. "
+            "Use --root for a dataset's folder, or --targets with --protocol."
+        )
+    return _from_folder(existing_folder(targets, "the targets"), masks)
+
+
+def _from_dataset(name: str | None, split_name: str | None, root: StrPath | None) -> Targets:
+    split = open_dataset(name, root, split_name).split(split_name)
+    dataset, samples = split.dataset, {sample.id: sample for sample in split.having("target")}
+    remedy = how_to_get(dataset, split.name)
+    if not samples:
+        remedy = dataset.unreleased_targets.get(split.name, remedy)
+        raise InputError(f"{split.root} holds no targets of {dataset.name}'s {split.name} split. {remedy}")
+    shortfall = None
+    if len(samples) != split.expected:
+        absent = [sample.id for sample in split.samples if sample.id not in samples]
+        shortfall = (
+            f"{split.root} holds {len(samples):,} targets of {dataset.name}'s {split.name} split, which has "
+            f"{split.expected:,}{f' ({absent[0]} is absent, for one)' if absent else ''}. {remedy}"
+        )
+    find_id = dataset.find_id or id_finder_for([sample.id for sample in split.samples])
+    return Targets(
+        samples, find_id, split.expected, Sources(root=str(split.root)), dataset, split.name, shortfall
+    )
+
+
+def _from_folder(folder: Path, masks: StrPath | None) -> Targets:
+    names = _one_file_each(folder, lambda stem: stem)
+    if not names:
+        raise InputError(f"{folder} holds no images. Give --targets the folder of ground-truth images.")
+    samples = {key: Sample(key, files={"target": folder / name}) for key, name in names.items()}
+    find_id = id_finder_for(samples)
+    mask_folder = None if masks is None else existing_folder(masks, "the masks")
+    if mask_folder:
+        mask_names = _one_file_each(mask_folder, find_id)
+        if unmasked := [key for key in samples if key not in mask_names]:
+            raise InputError(
+                bullets(f"{mask_folder} needs a mask named after each of these targets", unmasked)
+            )
+        samples = {
+            key: replace(sample, files={**sample.files, "alpha": mask_folder / mask_names[key]})
+            for key, sample in samples.items()
+        }
+    return Targets(
+        samples, find_id, len(samples), Sources(targets=str(folder), masks=mask_folder and str(mask_folder))
+    )
+
+
+def _one_file_each(folder: Path, find_id: Callable[[str], str | None]) -> dict[str, str]:
+    found = defaultdict(list)
+    for name in list_images(folder):
+        if (sample_id := find_id(without_suffix(name))) is not None:
+            found[sample_id].append(name)
+    if clashes := [" and ".join(names) for names in found.values() if len(names) > 1]:
+        raise InputError(bullets(f"{folder} has several files for one id. Keep one of each", clashes))
+    return {sample_id: names[0] for sample_id, names in found.items()}

@@ -1,0 +1,1 @@
+"""Blur, camera and bokeh synthesis."""
