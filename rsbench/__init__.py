@@ -7,12 +7,13 @@ from rsbench.errors import InputError
 
 if TYPE_CHECKING:
     from rsbench.scoring.evaluation import evaluate
+    from rsbench.workflows.loading import load_dataset
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "__version__", "evaluate"]
+__all__ = ["InputError", "__version__", "evaluate", "load_dataset"]
 
 # Imported on first use, so that `import rsbench` and `--help` stay instant.
-_LAZY_MODULES = {"evaluate": "rsbench.scoring.evaluation"}
+_LAZY_MODULES = {"evaluate": "rsbench.scoring.evaluation", "load_dataset": "rsbench.workflows.loading"}
 
 
 def __getattr__(name: str) -> Any:

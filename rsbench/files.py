@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import uuid
 from collections.abc import Callable, Iterator
@@ -106,6 +107,19 @@ def check_writable(path: Path) -> None:
         )
 
 
+def check_free_space(folder: Path, needed_bytes: int) -> None:
+    free = shutil.disk_usage(next(path for path in (folder, *folder.parents) if path.exists())).free
+    if needed_bytes > free:
+        raise InputError(
+            f"This needs {describe_bytes(needed_bytes)} in {folder}, and {describe_bytes(free)} is free. "
+            "Free some space, or choose another disk (RSBENCH_HOME moves downloads and caches)."
+        )
+
+
+def describe_bytes(count: float) -> str:
+    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:,.1f} MB"
+
+
 @contextmanager
 def exclusive(folder: Path) -> Iterator[None]:
     """Create an output folder and keep other rsbench runs out of it. A kill releases the lock."""
@@ -122,6 +136,9 @@ def exclusive(folder: Path) -> Iterator[None]:
             f"Another rsbench run is writing to {folder}. Wait for it, or choose another folder."
         ) from None
     try:
+        # Only a killed run can have left these, and they may be large.
+        for leftover in folder.rglob(".????????????.partial"):
+            leftover.unlink()
         yield
     finally:
         lock.release()

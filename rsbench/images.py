@@ -145,7 +145,7 @@ def _opened(source: Path | IO[bytes], name: object) -> Iterator[Image.Image]:
 def _orientation(image: Image.Image) -> int:
     # PNG's own `getexif` decodes the whole image to look for a late chunk.
     value = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
-    return value if value in range(1, 9) else 1
+    return value if isinstance(value, int) and 1 <= value <= 8 else 1
 
 
 def _decode(image: Image.Image, data: bytes) -> Pixels:

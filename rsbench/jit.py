@@ -4,11 +4,14 @@ Kernels index with unsigned integers (`u64`): a signed index could count from th
 for that stops LLVM from vectorising the loop.
 """
 
+from typing import Any
+
 import numba
 import numpy as np
 
-u64 = np.uint64
-f32 = np.float32
+# Inside a kernel these are plain numbers, whatever NumPy's scalar types would be outside it.
+u64: Any = np.uint64
+f32: Any = np.float32
 
 # Sums may be reordered, so that they vectorise, but NaN and infinity keep their meaning.
 kernel = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})

@@ -6,6 +6,7 @@ they start instantly, share memory, and need neither `fork` nor a `__main__` gua
 
 import os
 import sys
+import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -46,23 +47,29 @@ def parallel_map(
     *,
     workers: int | None = None,
     scheduler: str | None = None,
+    stopping: threading.Event | None = None,
 ) -> Generator[Output]:
     """Yield `function(item)` in order, drawing only a few items ahead, so memory stays flat.
 
     Each call runs on one thread, whatever the worker count. With a Dask `scheduler` address, the
-    function and items must pickle, and their paths must be valid on the workers.
+    function and items must pickle, and their paths must be valid on the workers. `stopping` is set
+    when the map ends, early or not, for long calls to poll.
     """
     if workers is not None and not 1 <= workers <= MAX_WORKERS:
         raise InputError(f"The worker count is {workers}. Give a number from 1 to {MAX_WORKERS}.")
     pool = _cluster(scheduler) if scheduler else _local_threads(workers or default_workers())
     with pool as (submit, width):
         pending: deque[Any] = deque()
-        for item in items:
-            pending.append(submit(_call_on_one_thread, function, item))
-            while pending and (len(pending) >= width * _QUEUED_PER_WORKER or pending[0].done()):
+        try:
+            for item in items:
+                pending.append(submit(_call_on_one_thread, function, item))
+                while pending and (len(pending) >= width * _QUEUED_PER_WORKER or pending[0].done()):
+                    yield pending.popleft().result()
+            while pending:
                 yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+        finally:
+            if stopping:
+                stopping.set()
 
 
 def _call_on_one_thread(function: Callable[[Item], Output], item: Item) -> Output:

@@ -3,9 +3,15 @@ from typing import Annotated
 
 import typer
 
+from rsbench.cli.options import Root, Workers
+
 commands = typer.Typer(name="data", help="Find, fetch, check and export datasets.", no_args_is_help=True)
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="A name from `rsbench data list`.")]
+OneSplit = Annotated[str | None, typer.Option("--split", metavar="NAME", help="Only this split.")]
+Configs = Annotated[
+    list[str] | None, typer.Option("--config", metavar="NAME", help="Only this configuration; repeatable.")
+]
 
 
 @commands.command("list")
@@ -17,10 +23,74 @@ def list_datasets() -> None:
 
 
 @commands.command()
-def add(name: Name, folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
-    """Remember where a dataset is."""
-    from rsbench.loaders.inventory import contents_table
-    from rsbench.loaders.locations import add_folder
+def download(
+    name: Name,
+    split: OneSplit = None,
+    files: Annotated[
+        str, typer.Option(metavar="targets|pairs|all", help="Scoring needs targets; synthesis needs all.")
+    ] = "pairs",
+) -> None:
+    """Fetch a dataset from its authors' repository on the Hugging Face Hub."""
+    from rsbench.loaders.fetching.download import download
+    from rsbench.loaders.inventory import describe_copy
 
-    local = add_folder(name, folder)
-    print(f"{local.dataset.name} is at {local.root}\n\n{contents_table(local)}")
+    print(describe_copy(download(name, split, files)))
+
+
+@commands.command()
+def add(name: Name, paths: Annotated[list[Path], typer.Argument(metavar="DIR|ARCHIVE...")]) -> None:
+    """Remember where a dataset is, or unpack its downloaded archives."""
+    from rsbench.loaders.fetching.download import add
+    from rsbench.loaders.inventory import describe_copy
+
+    print(describe_copy(add(name, paths)))
+
+
+@commands.command()
+def check(
+    name: Name,
+    root: Root = None,
+    split: OneSplit = None,
+    quick: Annotated[bool, typer.Option("--quick", help="Read only the images' headers.")] = False,
+    workers: Workers = None,
+) -> None:
+    """Count a copy against the official splits, and decode every file."""
+    from rsbench import InputError
+    from rsbench.loaders import open_dataset
+    from rsbench.loaders.check import check_dataset
+
+    report, faults = check_dataset(open_dataset(name, root), split, quick=quick, workers=workers)
+    print("\n".join([report, *(faults or ["No faults."])]))
+    if faults:
+        raise InputError(f"This copy of {name} has the faults listed above.")
+
+
+@commands.command()
+def export(
+    name: Name,
+    root: Root = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: ./NAME.")] = None,
+    embed: Annotated[
+        bool, typer.Option("--embed", help="Copy the images in, so that it can be moved.")
+    ] = False,
+    config: Configs = None,
+) -> None:
+    """Write a folder that `datasets.load_dataset` reads, pointing at your files."""
+    from rsbench.loaders.huggingface.export import describe_export, export
+
+    print(describe_export(*export(name, root, out, embed=embed, configs=config or ())))
+
+
+@commands.command()
+def push(
+    name: Name,
+    repository: Annotated[str, typer.Argument(metavar="REPO", help="OWNER/NAME on the Hub.")],
+    root: Root = None,
+    public: Annotated[bool, typer.Option("--public", help="Let anyone read it.")] = False,
+    config: Configs = None,
+) -> None:
+    """Publish a dataset on the Hugging Face Hub, privately by default."""
+    from rsbench.loaders.huggingface.export import describe_export
+    from rsbench.loaders.huggingface.push import push
+
+    print(describe_export(repository, push(name, repository, root, public=public, configs=config or ())))

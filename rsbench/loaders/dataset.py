@@ -32,6 +32,45 @@ class Sample:
     """Only the files that are on disk."""
 
 
+@dataclass(frozen=True)
+class Column:
+    """A typed metadata column. Its value is `sample.meta[name]` unless `read` is given."""
+
+    name: str
+    dtype: str
+    description: str
+    read: Callable[[Sample], Any] | None = None
+
+    def value(self, sample: Sample) -> Any:
+        return self.read(sample) if self.read else sample.meta.get(self.name)
+
+
+@dataclass(frozen=True)
+class Config:
+    """A Hugging Face configuration: which images make up a row."""
+
+    name: str
+    description: str
+    images: Mapping[str, Role]
+    optional: tuple[Role, ...] = ()
+    """Roles that a row may lack."""
+    with_frames: bool = False
+    splits: tuple[str, ...] | None = None
+    """None for all of the dataset's."""
+
+
+@dataclass(frozen=True)
+class HubArchive:
+    repository: str
+    filename: str
+    revision: str = "main"
+
+
+PAIRS = Config("pairs", "Blurred images and their sharp targets.", {"blur": "input", "sharp": "target"})
+BOKEH_PAIRS = Config("pairs", "Source images and their targets.", {"source": "input", "target": "target"})
+SCENE = Column("scene", "string", "Samples of one scene are not independent.", lambda sample: sample.scene)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Dataset:
     """One dataset. Listing, checking, export, training and scoring all read this record."""
@@ -67,6 +106,15 @@ class Dataset:
     """Given a folder's split and an id, the split that the sample belongs to."""
     unreleased_targets: Mapping[str, str] = field(default_factory=dict)
     """For splits whose targets are not public, what to tell the user."""
+    synthetic_only: tuple[str, ...] = ()
+    """Splits whose real inputs the authors bar from use."""
+    frames_folder: str | None = None
+    """Name of the separate folder that holds each sample's nine sharp frames."""
+
+    hub: HubArchive | None = None
+    configs: tuple[Config, ...] = (PAIRS,)
+    """The first is the default."""
+    columns: tuple[Column, ...] = (SCENE,)
 
     @property
     def default_split(self) -> str:

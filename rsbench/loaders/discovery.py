@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
@@ -14,6 +14,7 @@ from rsbench.loaders.dataset import SPLIT_SPELLINGS, Dataset, Role, Sample
 from rsbench.loaders.records import DATASETS
 
 LISTING_NAME = "meta.txt"
+EXPORT_MARKER = ".rsbench-export"
 
 # Repacks keep one flat folder for each role.
 _REPACK_LAYOUT: Mapping[Role, str] = {
@@ -34,22 +35,17 @@ def discover(dataset: Dataset, root: Path) -> dict[str, list[Sample]]:
     """Every split's samples, in id order, each with the files that `root` holds of it."""
     files: dict[str, list[_File]] = defaultdict(list)
     listed: dict[str, dict[str, Sample]] = {split: {} for split in dataset.splits}
-    layouts = [_compiled(dataset.layout), _compiled(_REPACK_LAYOUT)]
+    classify = classifier(dataset)
     for top, relative in _walk(dataset, root):
         folder, _, name = relative.rpartition("/")
-        split = _split_of_folder(top, folder)
+        split = split_of_folder(top, folder)
         if dataset.read_listing and name.lower() == LISTING_NAME:
             for sample in dataset.read_listing(top / relative):
                 listed[_assigned(dataset, split, sample.id)][sample.id] = sample
-        elif is_image_name(name):
-            # The top folder's name takes part, so that a root may be a split's or a role's own folder.
-            stem = f"/{top.name}/{relative.rpartition('.')[0]}"
-            for is_repack, layout in enumerate(layouts):
-                roles = [role for role, pattern in layout.items() if pattern.search(stem)]
-                if roles and dataset.find_id and (sample_id := dataset.find_id(stem)):
-                    path = top / relative
-                    files[sample_id] += [_File(path, role, split, bool(is_repack)) for role in roles]
-                    break
+        # The top folder's name takes part, so that a root may be a split's or a role's own folder.
+        elif found := classify(f"{top.name}/{relative}"):
+            sample_id, roles, is_repack = found
+            files[sample_id] += [_File(top / relative, role, split, is_repack) for role in roles]
 
     if dataset.official_samples:
         members = {
@@ -58,7 +54,24 @@ def discover(dataset: Dataset, root: Path) -> dict[str, list[Sample]]:
         }
     else:
         members = _members_by_folder(dataset, files, listed)
+    for split in dataset.synthetic_only:
+        members[split] = [(sample, [f for f in own if f.role != "input"]) for sample, own in members[split]]
     return _with_files(members, root)
+
+
+def classifier(dataset: Dataset) -> Callable[[str], tuple[str, list[Role], bool] | None]:
+    """From a file's path to its sample id, its roles, and whether it belongs to a repack."""
+    layouts = {False: _compiled(dataset.layout), True: _compiled(_REPACK_LAYOUT)}
+
+    def classify(path: str) -> tuple[str, list[Role], bool] | None:
+        stem = f"/{path.rpartition('.')[0]}"
+        for is_repack, layout in layouts.items() if is_image_name(path) else ():
+            roles = [role for role, pattern in layout.items() if pattern.search(stem)]
+            if roles and dataset.find_id and (sample_id := dataset.find_id(stem)):
+                return sample_id, roles, is_repack
+        return None
+
+    return classify
 
 
 def top_folders(dataset: Dataset, root: Path) -> list[Path]:
@@ -66,7 +79,11 @@ def top_folders(dataset: Dataset, root: Path) -> list[Path]:
     own = {_folder_key(name) for name in dataset.folders}
     if _folder_key(root.name) in own:
         return [root]
-    children = sorted(child for child in root.iterdir() if _folder_key(child.name) in own and child.is_dir())
+    children = sorted(
+        child
+        for child in root.iterdir()
+        if _folder_key(child.name) in own and child.is_dir() and not (child / EXPORT_MARKER).exists()
+    )
     if not children and (other := _foreign_folders(dataset).get(_folder_key(root.name))):
         raise InputError(
             f"{root} is named as the {other} dataset, not {dataset.name}. "
@@ -76,9 +93,9 @@ def top_folders(dataset: Dataset, root: Path) -> list[Path]:
 
 
 def _walk(dataset: Dataset, root: Path) -> Iterator[tuple[Path, str]]:
-    foreign = _foreign_folders(dataset)
+    passed_over = {*_foreign_folders(dataset), _folder_key(dataset.frames_folder or "")}
     for top in top_folders(dataset, root):
-        for relative in walk_files(top, enter=lambda name: _folder_key(name) not in foreign):
+        for relative in walk_files(top, enter=lambda name: _folder_key(name) not in passed_over):
             yield top, relative
 
 
@@ -99,7 +116,7 @@ def _compiled(layout: Mapping[Role, str]) -> dict[Role, re.Pattern[str]]:
 
 
 @lru_cache(maxsize=64)
-def _split_of_folder(top: Path, folder: str) -> str | None:
+def split_of_folder(top: Path, folder: str) -> str | None:
     """The split that the nearest folder names. At or above the top, only a whole name counts."""
     words = [top.parent.name.lower(), top.name.lower(), *re.findall("[a-z]+", folder.lower())]
     return next((SPLIT_SPELLINGS[word] for word in reversed(words) if word in SPLIT_SPELLINGS), None)

@@ -20,9 +20,10 @@ def dataset_table() -> str:
     return tabulate(rows, ["dataset", "splits", "protocol", "licence", "folder"])
 
 
-def contents_table(local: LocalDataset) -> str:
+def describe_copy(local: LocalDataset) -> str:
     """For each split, the official count and the number of files of each role."""
     splits = [local.split(name) for name in local.dataset.splits]
     roles = [role for role in local.dataset.layout if any(split.having(role) for split in splits)]
     rows = [[split.name, split.expected, *(len(split.having(role)) for role in roles)] for split in splits]
-    return tabulate(rows, ["split", "official", *roles], intfmt=",")
+    table = tabulate(rows, ["split", "official", *roles], intfmt=",")
+    return f"{local.dataset.name} at {local.root}\n\n{table}"

@@ -36,7 +36,7 @@ def describe_pair(sample_id: str) -> Sample:
 def read_meta(path: Path) -> list[Sample]:
     """Rows of `id, source lens, target lens, disparity`, as samples with those keys in `meta`."""
     samples: dict[str, Sample] = {}
-    faults = []
+    faults: list[str] = []
     for number, line in enumerate(read_text(path).split("\n"), 1):
         fields = [field for field in re.split(r"[,;\s\"]+", line) if field]
         is_heading = not samples and not faults and not _looks_like_row(fields)

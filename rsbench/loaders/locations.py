@@ -23,17 +23,21 @@ class LocalDataset:
     root: Path
     samples: Mapping[str, Sequence[Sample]]
 
+    @property
+    def is_empty(self) -> bool:
+        return not any(sample.files for samples in self.samples.values() for sample in samples)
+
     def split(self, name: str | None = None) -> Split:
         name = self.dataset.split_name(name)
         return Split(self.dataset, name, self.root, self.samples[name])
 
 
 def open_dataset(
-    name: str | None = None, root: StrPath | None = None, wanted_split: str | None = None
+    name: str | None = None, root: StrPath | None = None, split: str | None = None, files: str = "pairs"
 ) -> LocalDataset:
     """Find a dataset's samples. A folder written by `rsbench synth` needs no name.
 
-    `wanted_split` only shapes the advice given when there is no copy.
+    `split` and `files` only shape the advice given when there is no copy.
     """
     if root is not None and is_generated(folder := absolute(root)):
         dataset, samples = open_generated(folder)
@@ -45,13 +49,16 @@ def open_dataset(
         return LocalDataset(dataset, folder, samples)
     dataset = get_dataset(name or DEFAULT_DATASET)
     if root is None and (root := known_root(dataset)) is None:
-        raise InputError(f"No copy of {dataset.name} is known here. {how_to_get(dataset, wanted_split)}")
+        split = dataset.split_name(split) if split and dataset.hub else None
+        raise InputError(f"No copy of {dataset.name} is known here. {how_to_get(dataset, split, files)}")
     folder = existing_folder(root, dataset.title)
     return LocalDataset(dataset, folder, discover(dataset, folder))
 
 
 def download_folder(dataset: Dataset) -> Path:
-    return home() / "downloads" / dataset.name
+    # RealBlur-J and RealBlur-R come in one archive, and so share a folder.
+    name = dataset.hub.filename.partition(".")[0].lower() if dataset.hub else dataset.name
+    return home() / "downloads" / f"{name}-files"
 
 
 def known_root(dataset: Dataset) -> Path | None:
@@ -62,8 +69,8 @@ def known_root(dataset: Dataset) -> Path | None:
 
 def add_folder(name: str, folder: StrPath) -> LocalDataset:
     """Remember where a dataset is. The folder itself is never written to."""
-    local = open_dataset(name, folder)
-    if not any(sample.files for samples in local.samples.values() for sample in samples):
+    local = open_dataset(get_dataset(name).name, folder)
+    if local.is_empty:
         raise InputError(
             f"{local.root} holds no {local.dataset.title} images. Name its top folder "
             f"({local.dataset.folders[0]}), that folder's parent, or a folder with input/ and target/."
@@ -72,8 +79,16 @@ def add_folder(name: str, folder: StrPath) -> LocalDataset:
     return local
 
 
-def how_to_get(dataset: Dataset, split: str | None = None) -> str:
-    return f"Get it from {dataset.homepage}, then pass --root or run: rsbench data add {dataset.name} FOLDER"
+def how_to_get(dataset: Dataset, split: str | None = None, files: str = "pairs") -> str:
+    """The command that fetches what is missing, or else where to find it."""
+    if not dataset.homepage:
+        return "Run the `rsbench synth` command that made it again: it resumes."
+    register = f"rsbench data add {dataset.name}"
+    if not dataset.hub:
+        return f"Get it from {dataset.homepage}, then run: {register} FOLDER_OR_ARCHIVE"
+    options = f" --split {split}" * bool(split) + f" --files {files}" * (files != "pairs")
+    command = f"rsbench data download {dataset.name}{options}"
+    return f"If you have it, pass --root or run `{register} FOLDER`. To get it:\n  {command}"
 
 
 def _pointer_file(dataset: Dataset) -> Path:

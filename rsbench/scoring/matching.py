@@ -29,7 +29,7 @@ def match_files(files: Sequence[StoredFile], targets: Targets, problems: Problem
         sample_id = targets.find_id(stem)
         if sample_id is None and targets.dataset:
             sample_id = targets.find_id(f"{file.container.name}/{stem}")
-        if sample_id in targets.samples:
+        if sample_id is not None and sample_id in targets.samples:
             candidates[sample_id].append(file)
         else:
             problems.extra.append(file.name)

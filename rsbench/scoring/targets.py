@@ -47,9 +47,9 @@ def open_targets(
 
 
 def _from_dataset(name: str | None, split_name: str | None, root: StrPath | None) -> Targets:
-    split = open_dataset(name, root, split_name).split(split_name)
+    split = open_dataset(name, root, split_name or "test", "targets").split(split_name)
     dataset, samples = split.dataset, {sample.id: sample for sample in split.having("target")}
-    remedy = how_to_get(dataset, split.name)
+    remedy = how_to_get(dataset, split.name, "targets")
     if not samples:
         remedy = dataset.unreleased_targets.get(split.name, remedy)
         raise InputError(f"{split.root} holds no targets of {dataset.name}'s {split.name} split. {remedy}")
@@ -84,7 +84,10 @@ def _from_folder(folder: Path, masks: StrPath | None) -> Targets:
             for key, sample in samples.items()
         }
     return Targets(
-        samples, find_id, len(samples), Sources(targets=str(folder), masks=mask_folder and str(mask_folder))
+        samples,
+        find_id,
+        len(samples),
+        Sources(targets=str(folder), masks=str(mask_folder) if mask_folder else None),
     )
 
 

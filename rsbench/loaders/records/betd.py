@@ -1,7 +1,7 @@
 import re
 
-from rsbench.loaders.dataset import Dataset
-from rsbench.loaders.lenses import describe_pair, read_meta
+from rsbench.loaders.dataset import BOKEH_PAIRS, Column, Config, Dataset, Sample
+from rsbench.loaders.lenses import Lens, describe_pair, read_meta
 
 _FIRST_HOLDOUT_ID = 19500
 _ID = re.compile(r"(?:^|/)(?:real_([0-9]{1,5})|([0-9]{5}))(?![0-9a-z])[^/]*$", re.IGNORECASE)
@@ -19,6 +19,14 @@ def _find_id(path: str) -> str | None:
 def _reassign(split: str, sample_id: str) -> str:
     held_out = split == "train" and sample_id.isdecimal() and int(sample_id) >= _FIRST_HOLDOUT_ID
     return "holdout" if held_out else split
+
+
+def _lens_column(side: str, field: str, dtype: str, description: str) -> Column:
+    def read(sample: Sample) -> object:
+        name = sample.meta.get(f"{side}_lens")
+        return name and getattr(Lens.parse(name), field)
+
+    return Column(f"{side}_{field}", dtype, f"The {side} lens's {description}.", read)
 
 
 BETD = Dataset(
@@ -46,4 +54,26 @@ BETD = Dataset(
     read_listing=read_meta,
     reassign=_reassign,
     unreleased_targets={"validation": _NO_TARGETS, "test": _NO_TARGETS},
+    configs=(
+        Config(
+            "pairs",
+            "One scene through two lenses. `target` and `alpha` are null where not released.",
+            {**BOKEH_PAIRS.images, "alpha": "alpha"},
+            ("target", "alpha"),
+        ),
+    ),
+    columns=(
+        *(
+            column
+            for side in ("source", "target")
+            for column in (
+                Column(f"{side}_lens", "string", f"The {side} lens's name."),
+                _lens_column(side, "brand", "string", "brand"),
+                _lens_column(side, "focal_length_mm", "float64", "focal length"),
+                _lens_column(side, "f_number", "float64", "f-number"),
+            )
+        ),
+        Column("disparity", "int32", "Larger means a more blurred background."),
+        Column("real", "bool", "A real capture, not a rendering.", lambda sample: sample.subset == "real"),
+    ),
 )

@@ -1,4 +1,4 @@
-from rsbench.loaders.dataset import Dataset, Sample
+from rsbench.loaders.dataset import SCENE, Column, Dataset, Sample
 from rsbench.loaders.records._shared import GAP, id_finder
 
 
@@ -27,4 +27,9 @@ BSD = Dataset(
         lambda exposure, clip, frame: f"{exposure.lower()}_{clip}_{frame}",
     ),
     describe=_describe,
+    columns=(
+        SCENE,
+        Column("exposure", "string", "The sharp and the blurred camera's exposure times."),
+        Column("frame", "int32", "The frame's number."),
+    ),
 )

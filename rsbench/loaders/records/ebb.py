@@ -1,6 +1,6 @@
 import re
 
-from rsbench.loaders.dataset import Dataset, Sample
+from rsbench.loaders.dataset import BOKEH_PAIRS, Dataset, Sample
 
 _FIRST_VAL294_ID = 4400
 _PAIRS = 4694
@@ -36,4 +36,6 @@ EBB = Dataset(
     layout={"input": r"original/\d+|\d+[._]src", "target": r"bokeh/\d+|\d+[._]tgt"},
     find_id=_find_id,
     official_samples=_official_samples,
+    configs=(BOKEH_PAIRS,),
+    columns=(),
 )

@@ -1,6 +1,6 @@
 """GoPro, and the two training sets that RSBlur's authors made from it."""
 
-from rsbench.loaders.dataset import Dataset, Sample
+from rsbench.loaders.dataset import PAIRS, Column, Config, Dataset, HubArchive, Sample
 from rsbench.loaders.records import rsblur
 from rsbench.loaders.records._shared import GAP, id_finder
 
@@ -12,6 +12,16 @@ _CITATION = """@inproceedings{nah2017gopro,
 }"""
 _CLIP = r"GOPR(\d{4}_\d\d_\d\d)"
 _find_frame_id = id_finder(rf"{_CLIP}{GAP}(\d{{6}})", "GOPR{}_{}".format)
+_FRAME_COLUMNS = (
+    Column("clip", "string", "The video clip."),
+    Column("frame", "int32", "The frame's number."),
+)
+_WITH_MASK = Config(
+    "pairs",
+    "Synthetic blur, with its saturation mask and target.",
+    {**PAIRS.images, "mask": "mask"},
+    ("mask",),
+)
 
 
 def _describe_frame(sample_id: str) -> Sample:
@@ -38,6 +48,16 @@ GOPRO = Dataset(
     layout={"input": r"blur/\d{6}", "target": r"sharp/\d{6}", "blur_gamma": r"blur_gamma/\d{6}"},
     find_id=_find_frame_id,
     describe=_describe_frame,
+    hub=HubArchive("snah/GOPRO_Large", "GOPRO_Large.zip"),
+    configs=(
+        Config(
+            "pairs",
+            "Averaged video frames, without and with gamma correction, and their targets.",
+            {**PAIRS.images, "blur_gamma": "blur_gamma"},
+            ("blur_gamma",),
+        ),
+    ),
+    columns=_FRAME_COLUMNS,
 )
 
 GOPRO_U = Dataset(
@@ -59,6 +79,12 @@ GOPRO_U = Dataset(
         rf"(\d{{1,9}})_{_CLIP}_(\d{{6}})_(\d{{1,9}})_kernel_(\d{{1,3}})", "{}_GOPR{}_{}_{}_kernel_{}".format
     ),
     describe=_describe_kernel_blur,
+    configs=(_WITH_MASK,),
+    columns=(
+        *_FRAME_COLUMNS,
+        Column("kernel_id", "int32", "The shake kernel's number."),
+        Column("kernel_size", "int32", "The kernel's side, in pixels."),
+    ),
 )
 
 GOPRO_ABME = Dataset(
@@ -78,4 +104,6 @@ GOPRO_ABME = Dataset(
     },
     find_id=_find_frame_id,
     describe=_describe_frame,
+    configs=(_WITH_MASK,),
+    columns=_FRAME_COLUMNS,
 )

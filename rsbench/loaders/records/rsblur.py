@@ -1,7 +1,8 @@
 from collections import defaultdict
+from dataclasses import replace
 from functools import cache
 
-from rsbench.loaders.dataset import Dataset, Sample
+from rsbench.loaders.dataset import PAIRS, SCENE, Column, Config, Dataset, HubArchive, Sample
 from rsbench.loaders.records._shared import id_finder, listed_shots
 
 CITATION = """@inproceedings{rim2022rsblur,
@@ -12,6 +13,7 @@ CITATION = """@inproceedings{rim2022rsblur,
   year      = {2022}
 }"""
 HOMEPAGE = "https://github.com/rimchang/RSBlur"
+_REAL_SPLITS = ("train", "validation", "test")
 
 
 @cache
@@ -44,4 +46,32 @@ RSBLUR = Dataset(
     },
     find_id=id_finder(r"(00\d\d)[-_./ ](\d{6})", "{}_{}".format),
     official_samples=_official_samples,
+    synthetic_only=("additional",),
+    frames_folder="RSBlur_sharps",
+    hub=HubArchive("rimchang/RSBlur", "RSBlur.zip", "27e3fe1620efc6e2613d753e88271dff47043bc1"),
+    configs=(
+        replace(PAIRS, description="Real blurred photographs and their sharp targets.", splits=_REAL_SPLITS),
+        Config(
+            "synthetic",
+            "The released average of 65 interpolated frames, with its saturation mask and target.",
+            {"blur": "base_blur", "mask": "mask", "sharp": "target"},
+        ),
+        Config(
+            "sequences",
+            "Real pairs with the nine sharp frames taken during the exposure.",
+            PAIRS.images,
+            with_frames=True,
+            splits=_REAL_SPLITS,
+        ),
+    ),
+    columns=(
+        Column("day", "string", "The capture day, which selects the colour calibration."),
+        SCENE,
+        Column(
+            "saturated",
+            "bool",
+            "In the authors' saturated subset. Published for the test split only; null elsewhere.",
+            lambda sample: sample.subset and sample.subset == "saturated",
+        ),
+    ),
 )

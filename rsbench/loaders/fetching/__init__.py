@@ -1,0 +1,1 @@
+"""Getting datasets onto the disk: from the Hub, or out of archives."""

@@ -1,0 +1,167 @@
+"""Unpacking zip and tar archives: resumable, checked, and never outside the destination."""
+
+import gzip
+import re
+import shutil
+import struct
+import tarfile
+import threading
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from functools import partial
+from pathlib import Path, PureWindowsPath
+from typing import IO
+
+from rsbench.errors import InputError
+from rsbench.files import atomic_path, check_free_space, describe_bytes, is_clutter, shell_command
+from rsbench.parallel import parallel_map
+from rsbench.progress import notify, progress_bar
+
+OpenRange = Callable[[int, int], IO[bytes]]
+
+_LOCAL_HEADER = struct.Struct("<4s22xHH")
+_SPAN_BYTES = 256_000_000
+_STREAMS = 8
+_DAMAGE = (zipfile.BadZipFile, tarfile.TarError, gzip.BadGzipFile, zlib.error, struct.error, EOFError)
+
+
+def unpack(archive: Path, folder: Path) -> None:
+    """Unpack a local archive. Loose files go under its name, which may say which split they are."""
+    loose_folder = archive.name.partition(".")[0]
+    _refuse_split_zip(archive, any(archive.with_suffix(suffix).exists() for suffix in (".z01", ".Z01")))
+    if archive.suffix.lower() == ".zip":
+        with archive.open("rb") as file:
+            unpack_zip(file, partial(_open_local_range, archive), archive, folder, loose_folder=loose_folder)
+    elif tarfile.is_tarfile(archive):
+        _unpack_tar(archive, folder, loose_folder)
+    else:
+        raise InputError(
+            f"{archive} is not a folder, a zip or a whole tar archive. Unpack it, and add the folder."
+        )
+
+
+def unpack_zip(
+    file: IO[bytes],
+    open_range: OpenRange,
+    name: Path,
+    folder: Path,
+    wanted: Callable[[str], bool] = lambda member: True,
+    loose_folder: str = "",
+) -> None:
+    """Unpack the wanted members that are not there yet, reading nothing else of the archive."""
+    with _damage_explained(name), zipfile.ZipFile(file) as archive:
+        members = sorted(archive.infolist(), key=lambda member: member.header_offset)
+    _refuse_split_zip(name, any(member.volume for member in members))
+    ends = [member.header_offset for member in members[1:]] + [archive.start_dir]
+    spans: list[list[tuple[zipfile.ZipInfo, int, Path]]] = [[]]
+    for member, end in zip(members, ends, strict=False):
+        if member.is_dir():
+            continue
+        path = _destination(folder, member.filename, name, loose_folder)
+        if path and wanted(member.filename) and not _is_there(path, member.file_size):
+            if member.flag_bits & 1:
+                raise InputError(f"{name} has a password. Unpack it yourself, and add the folder.")
+            spans[-1].append((member, end, path))
+            if end - spans[-1][0][0].header_offset < _SPAN_BYTES:
+                continue
+        if spans[-1]:
+            spans.append([])
+    needed = [member for span in spans for member, _, _ in span]
+    if not needed:
+        return
+    check_free_space(folder, total := sum(member.file_size for member in needed))
+    notify(f"Getting {len(needed):,} files ({describe_bytes(total)}) from {name} into {folder}")
+    stopping = threading.Event()
+
+    def unpack_span(span: Sequence[tuple[zipfile.ZipInfo, int, Path]]) -> None:
+        """Neighbouring members share one request."""
+        with _damage_explained(name), open_range(span[0][0].header_offset, span[-1][1]) as stream:
+            for member, _, path in span:
+                if stopping.is_set():
+                    return
+                stream.read(member.header_offset - stream.tell())
+                _, name_length, extra_length = _LOCAL_HEADER.unpack(stream.read(_LOCAL_HEADER.size))
+                stream.read(name_length + extra_length)
+                # This checks the member's CRC as it reaches the end.
+                _write(zipfile.ZipExtFile(stream, "r", member), path)
+                advance(member.file_size)
+
+    with progress_bar("Unpacking", total, in_bytes=True) as advance:
+        for _ in parallel_map(unpack_span, filter(None, spans), workers=_STREAMS, stopping=stopping):
+            pass
+
+
+def _unpack_tar(archive: Path, folder: Path, loose_folder: str) -> None:
+    # Images do not compress, so the archive's size is about that of its contents.
+    check_free_space(folder, size := archive.stat().st_size)
+    with (
+        _damage_explained(archive),
+        archive.open("rb") as file,
+        tarfile.open(fileobj=file) as members,
+        progress_bar("Unpacking", size, in_bytes=True) as advance,
+    ):
+        position = 0
+        for member in members:
+            if member.isdir():
+                continue
+            path = _destination(folder, member.name, archive, loose_folder)
+            if not member.isfile():
+                raise InputError(
+                    f"{archive}: {member.name} is a link. Unpack it yourself, and add the folder."
+                )
+            if path and not _is_there(path, member.size) and (content := members.extractfile(member)):
+                check_free_space(folder, member.size)
+                _write(content, path)
+            advance(file.tell() - position)
+            position = file.tell()
+        # A compressed tar has one checksum, at its very end.
+        while members.fileobj.read(1 << 20):
+            pass
+
+
+def _destination(folder: Path, member: str, archive: object, loose_folder: str) -> Path | None:
+    """Where a member goes; None for clutter."""
+    # Windows' rules are the stricter: both slashes separate, and a drive makes a path absolute.
+    path = PureWindowsPath(member)
+    if path.anchor or ".." in path.parts or ":" in member:
+        raise InputError(
+            f"{archive}: {member!r} would land outside its folder. Get the archive from its authors."
+        )
+    if not path.parts or any(map(is_clutter, path.parts)):
+        return None
+    return folder.joinpath(loose_folder if len(path.parts) == 1 else "", *path.parts)
+
+
+def _is_there(path: Path, size: int) -> bool:
+    return path.is_file() and path.stat().st_size == size
+
+
+def _write(content: IO[bytes] | zipfile.ZipExtFile, path: Path) -> None:
+    with closing(content), atomic_path(path) as partial_path, partial_path.open("wb") as file:
+        shutil.copyfileobj(content, file)
+
+
+def _open_local_range(archive: Path, start: int, end: int) -> IO[bytes]:
+    stream = archive.open("rb")
+    stream.seek(start)
+    return stream
+
+
+def _refuse_split_zip(archive: Path, has_other_parts: bool) -> None:
+    if has_other_parts or re.fullmatch(r"\.z[0-9]+", archive.suffix.lower()):
+        joined = archive.with_name(f"{archive.stem}-joined.zip")
+        raise InputError(
+            f"{archive} is one part of a split zip. With all the parts in one folder, join them with\n"
+            f"  {shell_command('zip', '-s-', archive.with_suffix('.zip'), '-O', joined)}\nand add the joined file."
+        )
+
+
+@contextmanager
+def _damage_explained(archive: Path) -> Iterator[None]:
+    try:
+        yield
+    except (*_DAMAGE, NotImplementedError) as error:
+        _refuse_split_zip(archive, "multiple disks" in str(error))
+        raise InputError(f"{archive} is damaged or cut short ({error}). Fetch it again.") from None

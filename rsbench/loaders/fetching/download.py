@@ -1,0 +1,123 @@
+"""`data download` and `data add`."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from rsbench.errors import InputError, choose
+from rsbench.files import absolute, check_free_space, exclusive
+from rsbench.loaders.dataset import Dataset, Role
+from rsbench.loaders.discovery import classifier, split_of_folder
+from rsbench.loaders.fetching.archives import unpack, unpack_zip
+from rsbench.loaders.fetching.remote import RemoteFile
+from rsbench.loaders.frames import frames_folder
+from rsbench.loaders.locations import (
+    LocalDataset,
+    add_folder,
+    download_folder,
+    how_to_get,
+    known_root,
+    open_dataset,
+)
+from rsbench.loaders.records import get_dataset
+from rsbench.progress import notify, progress_bar
+
+_ROLES: dict[str, tuple[Role, ...]] = {
+    "targets": ("target",),
+    "pairs": ("input", "target"),
+    "all": ("input", "target", "base_blur", "mask", "blur_gamma"),
+}
+
+
+def download(name: str, split: str | None = None, files: str = "pairs") -> LocalDataset:
+    """Fetch a dataset from its authors' repository on the Hub, or as much of it as is asked for."""
+    dataset = get_dataset(name)
+    if dataset.hub is None:
+        raise InputError(f"{dataset.title}'s authors do not host it on the Hub. {how_to_get(dataset)}")
+    roles = [role for role in _ROLES[choose("--files value", files, _ROLES)] if role in dataset.layout]
+    splits = (
+        [dataset.split_name(split)]
+        if split
+        else [s for s in dataset.splits if s not in dataset.synthetic_only]
+    )
+    if splits[0] in dataset.synthetic_only:
+        raise InputError(
+            f"The {split} split is a separate download from {dataset.homepage}. Add it with `data add`."
+        )
+    folder = download_folder(dataset)
+    with exclusive(folder):
+        local = open_dataset(dataset.name, folder)
+        if any(len(local.split(one).having(*roles)) < dataset.splits[one] for one in splits):
+            remote = RemoteFile(dataset.hub)
+            if dataset.hub.filename.endswith(".zip"):
+                with remote.open() as file:
+                    unpack_zip(
+                        file, remote.open, Path(remote.name), folder, _selector(dataset, splits, roles)
+                    )
+            else:
+                # A tar has no index to pick members from, so it comes whole.
+                archive = folder / f".{remote.sha256}" / dataset.hub.filename
+                _fetch_whole(remote, archive)
+                unpack(archive, folder)
+                archive.unlink()
+                archive.parent.rmdir()
+            local = open_dataset(dataset.name, folder)
+    if (in_use := known_root(dataset)) != folder:
+        notify(
+            f"{dataset.name} stays registered at {in_use}. To use this download, give `data add` its folder."
+        )
+    return local
+
+
+def add(name: str, paths: Sequence[Path]) -> LocalDataset:
+    """Register one folder where it is, or unpack archives among the downloads."""
+    dataset, paths = get_dataset(name), [absolute(path) for path in paths]
+    for path in paths:
+        if not path.exists() or (path.is_dir() and len(paths) > 1):
+            raise InputError(f"Cannot add {path}. Name one folder, or any number of archives, that exist.")
+    if paths[0].is_dir():
+        return add_folder(dataset.name, paths[0])
+    with exclusive(folder := download_folder(dataset)):
+        for path in paths:
+            unpack(path, folder)
+    unpacked = open_dataset(dataset.name, folder)
+    if unpacked.is_empty and frames_folder(unpacked):
+        return open_dataset(dataset.name)
+    return add_folder(dataset.name, folder)
+
+
+def _selector(dataset: Dataset, splits: Sequence[str], roles: Sequence[Role]) -> Callable[[str], bool]:
+    classify = classifier(dataset)
+    official = dataset.official_samples() if dataset.official_samples else {}
+    split_of_id = {sample.id: split for split, samples in official.items() for sample in samples}
+
+    def wanted(member: str) -> bool:
+        if not (found := classify(member)) or not set(found[1]).intersection(roles):
+            return False
+        return (split_of_id.get(found[0]) if official else split_of_folder(Path(), member)) in splits
+
+    return wanted
+
+
+def _fetch_whole(remote: RemoteFile, path: Path) -> None:
+    path.parent.mkdir(exist_ok=True)
+    with path.open("a+b") as file:
+        done = file.tell()
+        # Room for the rest of the archive, and for its contents.
+        check_free_space(path.parent, 2 * remote.size - done)
+        file.seek(0)
+        digest = hashlib.file_digest(file, "sha256")
+        with (
+            remote.open(done) as stream,
+            progress_bar(remote.name, remote.size, done=done, in_bytes=True) as advance,
+        ):
+            while chunk := stream.read1(1 << 20):
+                file.write(chunk)
+                digest.update(chunk)
+                advance(len(chunk))
+    if remote.sha256 not in (None, digest.hexdigest()):
+        path.unlink()
+        raise InputError(
+            f"{remote.name} arrived with SHA-256 {digest.hexdigest()}, not {remote.sha256}, and was deleted. "
+            "Run this again."
+        )

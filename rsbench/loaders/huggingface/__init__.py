@@ -1,0 +1,1 @@
+"""Datasets as the card and Parquet files that Hugging Face `datasets` loads."""

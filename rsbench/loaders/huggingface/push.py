@@ -1,0 +1,100 @@
+"""`data push`: publish self-contained shards, one at a time, so that the disk never holds a second copy."""
+
+import re
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
+
+from rsbench.errors import InputError
+from rsbench.files import StrPath, check_free_space, exclusive, home
+from rsbench.loaders.hub_errors import with_retries
+from rsbench.loaders.huggingface.card import GENERATED_MARK
+from rsbench.loaders.huggingface.export import CARD_NAME, card_for
+from rsbench.loaders.huggingface.shards import Shard, plan_shards, superseded
+from rsbench.loaders.huggingface.tables import METADATA, Table, make_tables, open_even_if_absent
+from rsbench.progress import notify, progress_bar
+
+_SHARDS_PER_COMMIT = 16
+_REPOSITORY = re.compile(r"\w([\w.-]{0,94}\w)?/\w([\w.-]{0,94}\w)?", re.ASCII)
+
+
+def push(
+    name: str,
+    repository: str,
+    root: StrPath | None = None,
+    *,
+    public: bool = False,
+    configs: Sequence[str] = (),
+) -> list[Table]:
+    """Upload the shards that the repository lacks, then switch its card to them and drop the old ones."""
+    if not _REPOSITORY.fullmatch(repository) or "--" in repository or ".." in repository:
+        raise InputError(f"{repository!r} is not a repository name. Write it as OWNER/NAME.")
+    local = open_even_if_absent(name, root)
+    if not local.dataset.licence:
+        notify(f"No licence is known for {local.dataset.title}'s images, so only its metadata is pushed.")
+        configs = [METADATA.name]
+    tables = make_tables(local, configs)
+    shards = plan_shards(tables, embedded=True)
+    with exclusive(workshop := home() / "cache" / "push" / repository):
+        remote = _Repository(repository, workshop)
+        existing = remote.prepare(public)
+        stale = superseded(existing, shards, repository)
+        missing = [shard for shard in shards if shard.name not in existing]
+        with progress_bar("Uploading", sum(shard.image_bytes for shard in missing), in_bytes=True) as advance:
+            for first in range(0, len(missing), _SHARDS_PER_COMMIT):
+                uploaded = []
+                for shard in missing[first : first + _SHARDS_PER_COMMIT]:
+                    uploaded.append(remote.upload(shard))
+                    advance(shard.image_bytes)
+                remote.commit(uploaded, f"Add {len(uploaded)} shards")
+        card = CommitOperationAdd(CARD_NAME, card_for(tables, True, repository).encode())
+        remote.commit([card, *map(CommitOperationDelete, stale)], "Update the dataset card")
+    return tables
+
+
+class _Repository:
+    def __init__(self, name: str, workshop: Path) -> None:
+        self._api, self._name, self._workshop = HfApi(), name, workshop
+
+    def _call(self, method: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        return with_retries(
+            self._name, partial(method, self._name, *arguments, repo_type="dataset", **options)
+        )
+
+    def prepare(self, public: bool) -> list[str]:
+        """Create the repository if need be, make sure that pushing to it does no harm, and list it."""
+        self._call(self._api.create_repo, private=not public, exist_ok=True)
+        if not public and not self._call(self._api.repo_info).private:
+            raise InputError(
+                f"{self._name} exists and is public. Pass --public to push there, or name another."
+            )
+        existing = self._call(self._api.list_repo_files)
+        if CARD_NAME in existing:
+            with TemporaryDirectory() as folder:
+                card = Path(self._call(self._api.hf_hub_download, CARD_NAME, cache_dir=folder)).read_bytes()
+            if GENERATED_MARK.encode() not in card:
+                raise InputError(
+                    f"{self._name} has a card that rsbench did not write. Name another repository."
+                )
+        return existing
+
+    def upload(self, shard: Shard) -> CommitOperationAdd:
+        check_free_space(self._workshop, shard.image_bytes)
+        path = self._workshop / "shard.parquet"
+        try:
+            shard.write(path)
+            operation = CommitOperationAdd(shard.name, path)
+            self._call(self._api.preupload_lfs_files, [operation])
+            # A file that the Hub keeps in git itself travels with the commit.
+            if operation.path_or_fileobj:
+                operation.path_or_fileobj = path.read_bytes()
+        finally:
+            path.unlink(missing_ok=True)
+        return operation
+
+    def commit(self, operations: Sequence[CommitOperationAdd | CommitOperationDelete], message: str) -> None:
+        self._call(self._api.create_commit, operations, commit_message=message)

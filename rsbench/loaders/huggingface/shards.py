@@ -1,0 +1,128 @@
+"""Parquet files: an index of paths, or self-contained with the images' original bytes."""
+
+import json
+import math
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from rsbench.errors import InputError
+from rsbench.files import atomic_path
+from rsbench.images import read_bytes
+from rsbench.loaders.huggingface.tables import Row, Table
+
+SHARD_BYTES = 1_000_000_000
+# A streaming reader holds a whole row group, several times over.
+ROW_GROUP_BYTES = 32_000_000
+# Ranks and loader workers divide a stream by shard, so shards come in multiples of this.
+_SHARD_MULTIPLE = 16
+_SHARD_NAME = re.compile(r"\w+/\w+-(index|embedded)-[0-9a-f]{16}-\d{5}\.parquet")
+_IMAGE = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
+
+
+@dataclass(frozen=True)
+class Shard:
+    table: Table
+    number: int
+    rows: range
+    embedded: bool
+
+    @property
+    def name(self) -> str:
+        return shard_pattern(self.table, self.embedded).replace("*", f"{self.number:05d}")
+
+    @property
+    def image_bytes(self) -> int:
+        return sum(map(self._row_bytes, self.rows))
+
+    def write(self, path: Path) -> None:
+        schema = arrow_schema(self.table)
+        # Images neither compress nor repeat, and statistics would keep copies of them.
+        plain = [name for name in schema.names if name not in self.table.image_columns]
+        options = {"compression": "none", "use_dictionary": plain, "write_statistics": plain}
+        with (
+            atomic_path(path) as partial,
+            partial.open("wb") as file,
+            pq.ParquetWriter(file, schema, **(options if self.embedded else {})) as writer,
+        ):
+            for group in self._row_groups():
+                writer.write_table(pa.Table.from_pylist(group, schema))
+
+    def _row_bytes(self, index: int) -> int:
+        return sum(size for size, _ in self.table.file_versions[index]) if self.embedded else 0
+
+    def _row_groups(self) -> Iterator[list[Row]]:
+        group: list[Row] = []
+        held = 0
+        for index in self.rows:
+            if group and held + self._row_bytes(index) > ROW_GROUP_BYTES:
+                yield group
+                group, held = [], 0
+            row = self.table.rows[index]
+            group.append(row | {column: self._cell(row[column]) for column in self.table.image_columns})
+            held += self._row_bytes(index)
+        yield group
+
+    def _cell(self, value: Path | list[Path] | None) -> Any:
+        if isinstance(value, list):
+            return [self._cell(path) for path in value]
+        if value is None:
+            return None
+        return {"bytes": read_bytes(value), "path": value.name} if self.embedded else {"path": str(value)}
+
+
+def shard_pattern(table: Table, embedded: bool) -> str:
+    return f"{table.config.name}/{table.split}-{'embedded' if embedded else 'index'}-{table.digest}-*.parquet"
+
+
+def plan_shards(tables: Sequence[Table], embedded: bool) -> list[Shard]:
+    shards = []
+    for table in tables:
+        count, rows = _SHARD_MULTIPLE if table.image_columns else 1, len(table.rows)
+        if embedded:
+            count = math.ceil(Shard(table, 0, range(rows), embedded).image_bytes / SHARD_BYTES) or 1
+            count += -count % _SHARD_MULTIPLE if count > _SHARD_MULTIPLE else 0
+        count = min(count, rows)
+        shards += [
+            Shard(table, n, range(n * rows // count, (n + 1) * rows // count), embedded) for n in range(count)
+        ]
+    return shards
+
+
+def superseded(existing: Iterable[str], shards: Sequence[Shard], place: object) -> list[str]:
+    """The old shards that `shards` replace. Embedded images are never dropped with nothing in their place."""
+    old = sorted(set(filter(_SHARD_NAME.fullmatch, existing)) - {shard.name for shard in shards})
+    replaced = {shard.name.partition("-")[0] for shard in shards if shard.embedded}
+    if lost := sorted({name.partition("-")[0] for name in old if "-embedded-" in name} - replaced):
+        raise InputError(
+            f"{place} holds embedded {', '.join(lost)}, which this would remove. "
+            "Include them again, or choose another destination."
+        )
+    return old
+
+
+def feature_types(table: Table) -> dict[str, Any]:
+    """The columns in the form that `datasets.Features.from_dict` reads."""
+    image = {"_type": "Image"}
+    return {
+        "id": {"dtype": "string", "_type": "Value"},
+        **dict.fromkeys(table.config.images, image),
+        **({"frames": {"feature": image, "_type": "List"}} if table.config.with_frames else {}),
+        **{column.name: {"dtype": column.dtype, "_type": "Value"} for column in table.dataset.columns},
+    }
+
+
+def arrow_schema(table: Table) -> pa.Schema:
+    """What `Features.arrow_schema` gives, without the seconds that importing `datasets` takes."""
+    features = feature_types(table)
+    compound = {"Image": _IMAGE, "List": pa.list_(_IMAGE)}
+    fields = {
+        name: compound.get(kind["_type"]) or pa.type_for_alias(kind["dtype"])
+        for name, kind in features.items()
+    }
+    return pa.schema(fields, {"huggingface": json.dumps({"info": {"features": features}})})
