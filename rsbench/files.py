@@ -1,5 +1,6 @@
 """Finding files and writing them safely."""
 
+import hashlib
 import os
 import re
 import shlex
@@ -69,6 +70,17 @@ def walk_files(folder: Path, enter: Callable[[str], bool] | None = None) -> Iter
                         pending.append((entry.path, f"{prefix}{entry.name}/", (*real_paths, real)))
 
 
+def digest_of(*values: object) -> str:
+    """A short digest of plain values, for naming and keying work."""
+    return hashlib.blake2b(ascii(values).encode(), digest_size=16).hexdigest()
+
+
+def file_version(path: Path) -> tuple[int, int]:
+    """Size and modification time: a change in either means another file."""
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns
+
+
 def natural_key(text: str) -> tuple[list[str | int], str]:
     """Sort key that puts `frame2` before `frame10`."""
     parts = re.split(r"([0-9]{1,30})", text)
@@ -118,6 +130,19 @@ def check_free_space(folder: Path, needed_bytes: int) -> None:
 
 def describe_bytes(count: float) -> str:
     return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:,.1f} MB"
+
+
+def check_output_folder(folder: Path, marker: str, source: Path | None = None) -> None:
+    """Refuse a folder that holds anything but an earlier output, known by `marker`, or lies in the source."""
+    if source and folder.resolve().is_relative_to(source.resolve()):
+        raise InputError(f"{folder} is inside {source}, which rsbench only reads. Give --out another folder.")
+    if not folder.exists() or (folder / marker).exists():
+        return
+    if folder.is_file() or not all(is_clutter(path.name) for path in folder.iterdir()):
+        raise InputError(
+            f"{folder} exists, and this command did not make it (some disks ignore letter case). "
+            "Give --out a new or empty folder."
+        )
 
 
 @contextmanager

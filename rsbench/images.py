@@ -6,7 +6,8 @@ as a viewer would. Colour profiles and gamma chunks never are.
 
 import io
 import logging
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -16,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps
 
-from rsbench.errors import InputError
+from rsbench.errors import InputError, bullets
 from rsbench.files import natural_key, walk_files, write_atomic
 
 Pixels = NDArray[Any]
@@ -40,12 +41,42 @@ def list_images(folder: Path) -> list[str]:
     return sorted(filter(is_image_name, walk_files(folder)), key=natural_key)
 
 
+def images_by_id(folder: Path, find_id: Callable[[str], str | None] = str) -> dict[str, Path]:
+    """The images below a folder, by default under their relative paths without extension."""
+    found: dict[str, list[str]] = {}
+    for name in list_images(folder):
+        if (image_id := find_id(name.rpartition(".")[0])) is not None:
+            found.setdefault(image_id, []).append(name)
+    if clashes := [" and ".join(names) for names in found.values() if len(names) > 1]:
+        raise InputError(bullets(f"{folder} has several files for one id. Keep one of each", clashes))
+    return {image_id: folder / names[0] for image_id, names in found.items()}
+
+
 def image_size(source: Path | IO[bytes], name: object = None) -> tuple[int, int]:
     """(height, width) from the header alone."""
     with _opened(source, name or source) as image:
         # Pillow already reports a TIFF's size upright.
         sideways = image.format != "TIFF" and _orientation(image) >= 5
         return (image.width, image.height) if sideways else (image.height, image.width)
+
+
+def largest_image(paths: Iterable[Path]) -> int:
+    """The most pixels in any of the files. Those with a bad header are refused together."""
+    largest, faults = 0, []
+    for path in dict.fromkeys(paths):
+        try:
+            largest = max(largest, math.prod(image_size(path)))
+        except InputError as error:
+            faults.append(str(error))
+    if faults:
+        raise InputError(bullets("Fix or remove these images", faults))
+    return largest
+
+
+def may_be_transparent(path: Path) -> bool:
+    """Whether the header allows for transparency; every pixel may still be opaque."""
+    with _opened(path, path) as image:
+        return image.has_transparency_data
 
 
 def read_bytes(path: Path) -> bytes:

@@ -72,6 +72,17 @@ def parallel_map(
                 stopping.set()
 
 
+@contextmanager
+def one_torch_thread() -> Iterator[None]:
+    """Vectorised kernels round the ends of each thread's share differently, so exact bytes need one."""
+    before = {name: count for name, count in _library_threads().items() if name == "torch"}
+    _set_library_threads(dict.fromkeys(before, 1))
+    try:
+        yield
+    finally:
+        _set_library_threads(before)
+
+
 def _call_on_one_thread(function: Callable[[Item], Output], item: Item) -> Output:
     _set_library_threads(dict.fromkeys(_library_threads(), 1))
     return function(item)

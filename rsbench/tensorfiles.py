@@ -1,10 +1,17 @@
 """Reading weights without running anything that the file contains."""
 
+from collections import OrderedDict
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from rsbench.errors import InputError
+
+# Lightning keeps a model's settings in these subclasses of dict; a plain one stands in for them.
+_DICT_LOOKALIKES = (
+    "pytorch_lightning.utilities.parsing.AttributeDict",
+    "lightning.fabric.utilities.data.AttributeDict",
+)
 
 
 def read_tensors(path: Path) -> Mapping[str, Any]:
@@ -17,7 +24,8 @@ def read_tensors(path: Path) -> Mapping[str, Any]:
     try:
         if path.suffix.lower() == ".safetensors":
             return safetensors.torch.load_file(path)
-        content = torch.load(path, map_location="cpu", weights_only=True)
+        with torch.serialization.safe_globals([(OrderedDict, name) for name in _DICT_LOOKALIKES]):
+            content = torch.load(path, map_location="cpu", weights_only=True)
     # A damaged file surfaces as almost any exception from inside the two parsers.
     except Exception as error:
         if "Unsupported global" in str(error) or "Unsupported class" in str(error):

@@ -100,3 +100,10 @@ def make_tree(root, dataset, ids, split="test", roles=None, size=(48, 64)):
             with (root / path).with_name("meta.txt").open("a") as meta:
                 meta.write(f"{sample_id}, Sony50mmf16.0BS, Canon50mmf1.4BS, {30 + seed}\n")
     return targets
+
+
+def write_frames(root, sample_id, count=9):
+    for index in range(count):
+        write_image(
+            root / f"RSBlur_sharps/{sample_id.replace('_', '/')}/any/img{index + 5}.png", texture(index)
+        )

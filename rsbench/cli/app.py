@@ -53,6 +53,8 @@ def _options(
 def main() -> None:
     # No command does large NumPy algebra, and idle BLAS threads would spin against the workers.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # PyTorch then maps large tensors with huge pages, which spares the CPU most of its page faults.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     try:
         app(prog_name="rsbench")
     except rsbench.InputError as error:

@@ -1,3 +1,162 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
-commands = typer.Typer()
+from rsbench.cli.options import Root, Scheduler, Workers
+
+if TYPE_CHECKING:
+    from rsbench.synth.writer import Output
+
+commands = typer.Typer(name="synth", help="Make realistic blur and bokeh.", no_args_is_help=True)
+
+Source = Annotated[Path, typer.Argument(metavar="SOURCE")]
+Out = Annotated[Path, typer.Option(metavar="DIR", help="Where to write the dataset; a second run resumes.")]
+VariantName = Annotated[str, typer.Option(metavar="NAME|FILE", help="From `synth variants`, or a TOML file.")]
+Seed = Annotated[int, typer.Option(metavar="N")]
+Split = Annotated[str, typer.Option(metavar="NAME", help="train, validation or test.")]
+Interpolator = Annotated[
+    str | None, typer.Option(metavar="flow|MODULE:FUNCTION", help="What makes the frames between frames.")
+]
+
+
+def _output(out: Path, split: str, workers: int | None, scheduler: str | None) -> "Output":
+    from rsbench.files import absolute
+    from rsbench.synth.writer import Output
+
+    return Output(absolute(out), split, workers, scheduler)
+
+
+def _report(count: int, out: Path) -> None:
+    from rsbench.synth.contact_sheet import SHEET_NAME
+
+    print(f"{count:,} samples are in {out}, which --root accepts. Look at {out / SHEET_NAME}")
+
+
+@commands.command()
+def frames(
+    source: Source,
+    out: Out,
+    variant: VariantName = "full",
+    seed: Seed = 0,
+    window: Annotated[int, typer.Option(metavar="N", min=2, max=129, help="Frames in one exposure.")] = 9,
+    stride: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help="Frames between exposures' starts. Default: the window."),
+    ] = None,
+    interpolator: Interpolator = None,
+    split: Split = "train",
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Average the frames of a video, or of folders of frames."""
+    from rsbench.synth.blur_runs import synthesize_frames
+
+    output = _output(out, split, workers, scheduler)
+    _report(
+        synthesize_frames(
+            source, output, variant, seed, window=window, stride=stride, interpolator=interpolator
+        ),
+        out,
+    )
+
+
+@commands.command()
+def images(
+    source: Source,
+    out: Out,
+    variant: VariantName = "full",
+    seed: Seed = 0,
+    copies: Annotated[
+        int, typer.Option(metavar="N", min=1, max=10_000, help="Blurs of each photograph; GoPro_U has 10.")
+    ] = 1,
+    kernels: Annotated[
+        Path | None, typer.Option(metavar="DIR|FILE", help="Your own kernels: grey images or .npy arrays.")
+    ] = None,
+    split: Split = "train",
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Blur any photographs with camera-shake kernels."""
+    from rsbench.synth.blur_runs import synthesize_images
+
+    output = _output(out, split, workers, scheduler)
+    _report(synthesize_images(source, output, variant, seed, copies=copies, kernels=kernels), out)
+
+
+@commands.command()
+def dataset(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="rsblur, gopro-u, gopro or gopro-abme.")],
+    out: Out,
+    variant: VariantName = "full",
+    seed: Seed = 0,
+    root: Root = None,
+    split: Split = "train",
+    interpolator: Interpolator = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Render a variant of a dataset, from its released base blur where there is one."""
+    from rsbench.synth.blur_runs import synthesize_dataset
+
+    output = _output(out, split, workers, scheduler)
+    _report(synthesize_dataset(name, output, variant, seed, root=root, interpolator=interpolator), out)
+
+
+@commands.command()
+def bokeh(
+    source: Annotated[Path, typer.Argument(metavar="SOURCE", help="Cut-outs, with or without backgrounds.")],
+    out: Out,
+    backgrounds: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Default: the opaque images in SOURCE.")
+    ] = None,
+    count: Annotated[
+        int | None, typer.Option(metavar="N", min=1, max=99_999, help="Default: enough to use every image.")
+    ] = None,
+    size: Annotated[str, typer.Option(metavar="WxH")] = "1920x1440",
+    lens: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Such as Sony50mmf1.8BS; repeatable. Default: BETD's."),
+    ] = None,
+    seed: Seed = 0,
+    split: Split = "train",
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Make lens-to-lens pairs in BETD's layout, with modelled lens kernels."""
+    from rsbench.synth.bokeh_runs import BETD_LENSES, synthesize_bokeh
+
+    output, lenses = _output(out, split, workers, scheduler), lens or BETD_LENSES
+    _report(
+        synthesize_bokeh(
+            source, output, seed, backgrounds=backgrounds, count=count, size=size, lenses=lenses
+        ),
+        out,
+    )
+
+
+@commands.command()
+def variants() -> None:
+    """List the named variants, with their rows in the RSBlur paper."""
+    from rsbench.synth.variants import variant_table
+
+    print(variant_table())
+
+
+@commands.command()
+def camera(
+    raws: Annotated[list[Path], typer.Argument(metavar="RAWFILE...", help="Each adds its white balance.")],
+    flat: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE|DIR", help="Photographs of an evenly lit card; repeatable."),
+    ] = None,
+    dark: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE|DIR", help="Photographs with the lens capped; repeatable."),
+    ] = None,
+    out: Annotated[Path, typer.Option(metavar="FILE.toml")] = Path("camera.toml"),
+) -> None:
+    """Write a camera file from your own RAW photographs."""
+    from rsbench.synth.calibration import write_camera_file
+
+    print(write_camera_file(out, raws, flat or (), dark or ()))

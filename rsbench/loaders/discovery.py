@@ -74,16 +74,18 @@ def classifier(dataset: Dataset) -> Callable[[str], tuple[str, list[Role], bool]
     return classify
 
 
-def top_folders(dataset: Dataset, root: Path) -> list[Path]:
-    """The dataset's own folders, whether `root` is one of them or their parent."""
-    own = {_folder_key(name) for name in dataset.folders}
-    if _folder_key(root.name) in own:
+def own_folders(dataset: Dataset, root: Path) -> list[Path]:
+    """The folders with the dataset's names: `root` itself, or else its children."""
+    names = {_folder_key(name) for name in dataset.folders}
+    if _folder_key(root.name) in names:
         return [root]
-    children = sorted(
-        child
-        for child in root.iterdir()
-        if _folder_key(child.name) in own and child.is_dir() and not (child / EXPORT_MARKER).exists()
-    )
+    named = (child for child in root.iterdir() if _folder_key(child.name) in names)
+    return sorted(child for child in named if child.is_dir() and not (child / EXPORT_MARKER).exists())
+
+
+def top_folders(dataset: Dataset, root: Path) -> list[Path]:
+    """Where to search: the dataset's own folders if there are any, else all of `root`."""
+    children = own_folders(dataset, root)
     if not children and (other := _foreign_folders(dataset).get(_folder_key(root.name))):
         raise InputError(
             f"{root} is named as the {other} dataset, not {dataset.name}. "

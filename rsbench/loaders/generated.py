@@ -1,72 +1,138 @@
 """Folders written by `rsbench synth`, which describe themselves.
 
-rsbench-dataset.json       the manifest
-<split>/samples.jsonl      one `Entry` a line, with paths relative to the split's folder
+`rsbench-dataset.json` is the manifest. Each split's folder has a `metadata.jsonl` with one `Entry` a line,
+in the form that Hugging Face's image-folder loader also reads.
 """
 
 import json
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path, PureWindowsPath
 from typing import Literal
 
 from pydantic import Field, JsonValue
 
 from rsbench.errors import InputError
-from rsbench.files import natural_key
-from rsbench.loaders.dataset import Dataset, Role, Sample
+from rsbench.files import digest_of, write_atomic
+from rsbench.loaders.dataset import PAIRS, SCENE, Column, Dataset, Role, Sample
+from rsbench.loaders.records.betd import BETD
 from rsbench.userfiles import MEGABYTE, StrictModel, read_json, read_text, validate
 
 MANIFEST_NAME = "rsbench-dataset.json"
-ENTRIES_NAME = "samples.jsonl"
+ENTRIES_NAME = "metadata.jsonl"
+SPLITS = ("train", "validation", "test")
+
+PARAMETERS = Column("parameters", "string", "The drawn parameters, as JSON.", lambda s: json.dumps(s.meta))
+WITH_MASK = replace(PAIRS, description="Synthetic pairs.", images={**PAIRS.images, "mask": "mask"})
+_CONFIGS = {"deblurring": WITH_MASK, "bokeh": BETD.configs[0]}
+_PATH_SUFFIX = "_file_name"
+
+
+class SplitRecord(StrictModel):
+    provenance: dict[str, JsonValue]
+    """The variant, seed and whatever else decides the images."""
+    count: int | None = None
+    """None until the run has finished."""
+    digest: str | None = None
 
 
 class Manifest(StrictModel):
     format: Literal[1] = 1
-    name: str = "synthetic"
+    name: str = Field("synthetic", pattern=r"^[a-z][a-z0-9-]{0,63}$")
     task: Literal["deblurring", "bokeh"] = "deblurring"
     protocol: str = "plain"
     stand_in: bool = False
-    splits: dict[Literal["train", "validation", "test"], int] = Field(min_length=1)
-    """The number of samples in each split, once the run has finished."""
-    provenance: dict[str, JsonValue] = {}
-    """The variant, seed and whatever else decides the images."""
+    splits: dict[str, SplitRecord] = {}
 
 
 class Entry(StrictModel):
     id: str
     files: dict[Role, str]
+    """Relative to the split's folder."""
     scene: str | None = None
     subset: str | None = None
-    meta: dict[str, JsonValue] = {}
+    parameters: dict[str, JsonValue] = {}
 
 
 def is_generated(folder: Path) -> bool:
     return (folder / MANIFEST_NAME).is_file()
 
 
+def read_manifest(folder: Path) -> Manifest:
+    return read_json(folder / MANIFEST_NAME, Manifest)
+
+
+def write_manifest(folder: Path, manifest: Manifest) -> None:
+    write_atomic(folder / MANIFEST_NAME, manifest.model_dump_json(indent=2) + "\n")
+    finished = [split for split, record in manifest.splits.items() if record.count]
+    # `datasets` keys its cache by the card's text alone, so the card carries a digest.
+    config = {
+        "config_name": "default",
+        "description": digest_of(folder, manifest),
+        "data_files": [{"split": split, "path": f"{split}/**"} for split in finished],
+    }
+    text = f"Made with `rsbench synth`. `{MANIFEST_NAME}` records how."
+    write_atomic(folder / "README.md", f"---\nconfigs: [{json.dumps(config)}]\n---\n\n{text}\n")
+
+
+def write_entries(folder: Path, task: str, entries: Sequence[Entry]) -> None:
+    columns = _CONFIGS[task].images
+    rows = (
+        {"id": entry.id}
+        | {f"{name}{_PATH_SUFFIX}": entry.files[role] for name, role in columns.items()}
+        # As text, since Arrow needs one type for a column, and the parameters differ by variant.
+        | {
+            "scene": entry.scene or "",
+            "subset": entry.subset or "",
+            "parameters": json.dumps(entry.parameters),
+        }
+        for entry in entries
+    )
+    write_atomic(folder / ENTRIES_NAME, "".join(f"{json.dumps(row)}\n" for row in rows))
+
+
 def open_generated(folder: Path) -> tuple[Dataset, dict[str, list[Sample]]]:
-    manifest = read_json(folder / MANIFEST_NAME, Manifest)
-    samples: dict[str, list[Sample]] = {split: _read_entries(folder / split) for split in manifest.splits}
+    manifest = read_manifest(folder)
+    counts = {
+        name: count for name in SPLITS if name in manifest.splits and (count := manifest.splits[name].count)
+    }
+    if not counts:
+        raise InputError(f"{folder} is unfinished. Run the same `rsbench synth` command again: it resumes.")
+    config = _CONFIGS[manifest.task]
+    samples = {split: _read_entries(folder / split, config.images) for split in counts}
     dataset = Dataset(
         name=manifest.name,
         title=manifest.name,
         task=manifest.task,
-        splits={str(split): count for split, count in manifest.splits.items()},
+        splits=counts,
         protocol=manifest.protocol,
-        subsets=tuple(sorted({s.subset for split in samples.values() for s in split if s.subset})),
         stand_in=manifest.stand_in,
+        layout=dict.fromkeys(config.images.values(), ""),
+        configs=(config,),
+        columns=BETD.columns if manifest.task == "bokeh" else (SCENE, PARAMETERS),
     )
     return dataset, samples
 
 
-def _read_entries(folder: Path) -> list[Sample]:
-    path = folder / ENTRIES_NAME
-    samples = {}
-    for number, line in enumerate(read_text(path, 2000 * MEGABYTE).split("\n") if path.exists() else [], 1):
-        if line.strip():
-            try:
-                entry = validate(Entry, json.loads(line), f"{path}, line {number}")
-            except ValueError:
-                raise InputError(f"{path}, line {number}: not JSON. Run `rsbench synth` again.") from None
-            files = {role: folder / name for role, name in entry.files.items() if (folder / name).is_file()}
-            samples[entry.id] = Sample(entry.id, entry.scene, entry.subset, entry.meta, files)
-    return [samples[sample_id] for sample_id in sorted(samples, key=natural_key)]
+def _read_entries(folder: Path, columns: Mapping[str, Role]) -> list[Sample]:
+    path, samples = folder / ENTRIES_NAME, []
+    for number, line in enumerate(read_text(path, 2000 * MEGABYTE).split("\n"), 1):
+        if not line.strip():
+            continue
+        place = f"{path}, line {number}"
+        try:
+            row = json.loads(line)
+            row["files"] = {role: row.pop(f"{name}{_PATH_SUFFIX}") for name, role in columns.items()}
+            row["parameters"] = json.loads(row["parameters"])
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+            raise InputError(f"{place}: not an entry. Run the same `rsbench synth` command again.") from None
+        entry = validate(Entry, row, place)
+        # Ids become file names when predicting, and files are read when exporting.
+        if any(
+            name.anchor or ".." in name.parts
+            for name in map(PureWindowsPath, (entry.id, *entry.files.values()))
+        ):
+            raise InputError(f"{place}: a path leads out of the folder. Correct it.")
+        files = {role: file for role, name in entry.files.items() if (file := folder / name).is_file()}
+        samples.append(Sample(entry.id, entry.scene or None, entry.subset or None, entry.parameters, files))
+    return samples

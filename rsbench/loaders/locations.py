@@ -10,6 +10,7 @@ from rsbench.loaders.dataset import Dataset, Sample, Split
 from rsbench.loaders.discovery import discover
 from rsbench.loaders.generated import is_generated, open_generated
 from rsbench.loaders.records import get_dataset
+from rsbench.progress import notify
 from rsbench.userfiles import read_text
 
 DEFAULT_DATASET = "rsblur"
@@ -42,10 +43,7 @@ def open_dataset(
     if root is not None and is_generated(folder := absolute(root)):
         dataset, samples = open_generated(folder)
         if name not in (None, dataset.name):
-            raise InputError(
-                f"{folder} was written by `rsbench synth`, so it is not the {name} dataset. "
-                "Leave out --dataset: the folder describes itself."
-            )
+            notify(f"{folder} was made by `rsbench synth`, so it is used as {dataset.name!r}, not as {name}.")
         return LocalDataset(dataset, folder, samples)
     dataset = get_dataset(name or DEFAULT_DATASET)
     if root is None and (root := known_root(dataset)) is None:
@@ -70,6 +68,8 @@ def known_root(dataset: Dataset) -> Path | None:
 def add_folder(name: str, folder: StrPath) -> LocalDataset:
     """Remember where a dataset is. The folder itself is never written to."""
     local = open_dataset(get_dataset(name).name, folder)
+    if is_generated(local.root):
+        raise InputError(f"{local.root} is not the {name} dataset. Use it with --root; it needs no adding.")
     if local.is_empty:
         raise InputError(
             f"{local.root} holds no {local.dataset.title} images. Name its top folder "

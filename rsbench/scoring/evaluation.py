@@ -11,13 +11,13 @@ import cv2
 
 import rsbench
 from rsbench.errors import InputError, choose
-from rsbench.files import StrPath, absolute, check_writable
+from rsbench.files import StrPath, absolute, check_writable, digest_of, home
 from rsbench.images import image_size
+from rsbench.journal import Journal
 from rsbench.loaders import Sample
 from rsbench.parallel import default_workers, parallel_map
 from rsbench.progress import notify, progress_bar
 from rsbench.scoring.intake import array_jobs, check_headers, pair_files
-from rsbench.scoring.journal import Journal
 from rsbench.scoring.lpips_weights import find_weights
 from rsbench.scoring.problems import Problems
 from rsbench.scoring.protocols import get_protocol
@@ -64,9 +64,8 @@ def evaluate(
         if isinstance(preds, str | os.PathLike):
             files, settings = pair_files(absolute(preds), truth, problems)
             pixels = check_headers(files, truth, scorer, problems)
-            journal = (
-                Journal(f"{container}|{truth.sources}|{truth.split}|{scorer.signature}") if reuse else None
-            )
+            run = digest_of(container, truth.sources, truth.split, scorer.signature)
+            journal = Journal(home() / "cache" / "scores" / f"{run}.jsonl", Scored) if reuse else None
             earlier = journal.entries if journal else {}
             jobs: Iterable[Job] = (
                 Job(truth.samples[key], file, earlier.get(key)) for key, file in files.items()

@@ -7,23 +7,21 @@ import xxhash
 
 import rsbench
 from rsbench.errors import InputError
+from rsbench.files import digest_of
 from rsbench.images import Pixels, decode_image, decode_mask, quantize, read_bytes
+from rsbench.journal import JournalEntry
 from rsbench.loaders import Sample
 from rsbench.scoring.lpips_weights import BackboneWeights
 from rsbench.scoring.protocols import Protocol, score_pair
 from rsbench.scoring.result import PairScores
 from rsbench.scoring.stored import StoredFile
-from rsbench.userfiles import StrictModel
 
 _JPEG_START = b"\xff\xd8"
 _LPIPS_MIN_SIDE = {"alex": 31, "vgg": 16}
 _BYTES_PER_PIXEL = {None: 60, "alex": 200, "vgg": 1400}
 
 
-class Scored(StrictModel):
-    id: str
-    key: str
-    """A digest of everything that the scores depend on."""
+class Scored(JournalEntry):
     target_digest: str
     scores: PairScores
 
@@ -67,7 +65,7 @@ class Scorer:
         mask_data = read_bytes(files["alpha"]) if "alpha" in files else b""
         prediction_data = prediction.read() if isinstance(prediction, StoredFile) else b""
         digests = map(xxhash.xxh3_128_hexdigest, (prediction_data, target_data, mask_data))
-        key = xxhash.xxh3_128_hexdigest("|".join([rsbench.__version__, self.signature, *digests]).encode())
+        key = digest_of(rsbench.__version__, self.signature, *digests)
         if job.earlier and job.earlier.key == key:
             return job.earlier
 

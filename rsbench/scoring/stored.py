@@ -12,7 +12,7 @@ from typing import IO
 from pydantic import JsonValue
 
 from rsbench.errors import InputError
-from rsbench.files import is_clutter, natural_key, walk_files
+from rsbench.files import file_version, is_clutter, natural_key, walk_files
 from rsbench.images import check_file_size, image_size, is_image_name, read_bytes
 from rsbench.settings import SETTINGS_NAME, PredictionSettings
 from rsbench.userfiles import parse_json, validate
@@ -83,8 +83,7 @@ def close_archives() -> None:
 
 
 def _archive(path: Path) -> zipfile.ZipFile:
-    status = path.stat()
-    return _open_archive(path, status.st_mtime_ns, status.st_size)
+    return _open_archive(path, *file_version(path))
 
 
 @lru_cache(maxsize=4)

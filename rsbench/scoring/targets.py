@@ -1,16 +1,15 @@
 """What predictions are scored against: a dataset's split, or a folder of images."""
 
-from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rsbench.errors import InputError, bullets
 from rsbench.files import StrPath, existing_folder
-from rsbench.images import list_images
+from rsbench.images import images_by_id
 from rsbench.loaders import Dataset, Sample, open_dataset
 from rsbench.loaders.locations import how_to_get
-from rsbench.scoring.naming import id_finder_for, without_suffix
+from rsbench.scoring.naming import id_finder_for
 from rsbench.scoring.result import Sources
 
 
@@ -67,20 +66,20 @@ def _from_dataset(name: str | None, split_name: str | None, root: StrPath | None
 
 
 def _from_folder(folder: Path, masks: StrPath | None) -> Targets:
-    names = _one_file_each(folder, lambda stem: stem)
-    if not names:
+    paths = images_by_id(folder)
+    if not paths:
         raise InputError(f"{folder} holds no images. Give --targets the folder of ground-truth images.")
-    samples = {key: Sample(key, files={"target": folder / name}) for key, name in names.items()}
+    samples = {key: Sample(key, files={"target": path}) for key, path in paths.items()}
     find_id = id_finder_for(samples)
     mask_folder = None if masks is None else existing_folder(masks, "the masks")
     if mask_folder:
-        mask_names = _one_file_each(mask_folder, find_id)
-        if unmasked := [key for key in samples if key not in mask_names]:
+        mask_paths = images_by_id(mask_folder, find_id)
+        if unmasked := [key for key in samples if key not in mask_paths]:
             raise InputError(
                 bullets(f"{mask_folder} needs a mask named after each of these targets", unmasked)
             )
         samples = {
-            key: replace(sample, files={**sample.files, "alpha": mask_folder / mask_names[key]})
+            key: replace(sample, files={**sample.files, "alpha": mask_paths[key]})
             for key, sample in samples.items()
         }
     return Targets(
@@ -89,13 +88,3 @@ def _from_folder(folder: Path, masks: StrPath | None) -> Targets:
         len(samples),
         Sources(targets=str(folder), masks=str(mask_folder) if mask_folder else None),
     )
-
-
-def _one_file_each(folder: Path, find_id: Callable[[str], str | None]) -> dict[str, str]:
-    found = defaultdict(list)
-    for name in list_images(folder):
-        if (sample_id := find_id(without_suffix(name))) is not None:
-            found[sample_id].append(name)
-    if clashes := [" and ".join(names) for names in found.values() if len(names) > 1]:
-        raise InputError(bullets(f"{folder} has several files for one id. Keep one of each", clashes))
-    return {sample_id: names[0] for sample_id, names in found.items()}

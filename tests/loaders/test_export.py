@@ -15,16 +15,9 @@ from rsbench.loaders import DATASETS, open_dataset
 from rsbench.loaders.huggingface import shards
 from rsbench.loaders.huggingface.card import published_card
 from rsbench.loaders.huggingface.tables import make_tables
-from tests.trees import EXAMPLE_IDS, make_tree, official_ids, official_paths, texture
+from tests.trees import EXAMPLE_IDS, make_tree, official_ids, official_paths, texture, write_frames
 
 IDS = official_ids("rsblur", "test", 3)
-
-
-def write_frames(root, sample_id, count=9):
-    for index in range(count):
-        write_image(
-            root / f"RSBlur_sharps/{sample_id.replace('_', '/')}/any/img{index + 5}.png", texture(index)
-        )
 
 
 @pytest.fixture
@@ -162,7 +155,7 @@ def test_pitfalls_25_and_26_an_embedded_export_stands_alone_with_the_original_by
 
 def test_an_export_keeps_out_of_other_folders(data, cli, tmp_path):
     before = sorted(data.rglob("*"))
-    for out, cause in {data / "RSBlur": "did not make it", data / "RSBlur/new": "inside the dataset"}.items():
+    for out, cause in {data / "RSBlur": "did not make it", data / "RSBlur/new": "only reads"}.items():
         assert cause in cli("data", "export", "rsblur", "--root", data, "--out", out).err
     assert sorted(data.rglob("*")) == before
     assert cli("data", "export", "ebb", "--out", "other").status == 0

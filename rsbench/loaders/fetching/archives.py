@@ -37,9 +37,7 @@ def unpack(archive: Path, folder: Path) -> None:
     elif tarfile.is_tarfile(archive):
         _unpack_tar(archive, folder, loose_folder)
     else:
-        raise InputError(
-            f"{archive} is not a folder, a zip or a whole tar archive. Unpack it, and add the folder."
-        )
+        raise InputError(f"{archive} is not a zip or a whole tar archive. Unpack it, and add the folder.")
 
 
 def unpack_zip(

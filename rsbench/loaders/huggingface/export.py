@@ -4,7 +4,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from rsbench.errors import InputError
-from rsbench.files import LOCK_NAME, StrPath, absolute, check_free_space, exclusive, walk_files, write_atomic
+from rsbench.files import (
+    StrPath,
+    absolute,
+    check_free_space,
+    check_output_folder,
+    exclusive,
+    walk_files,
+    write_atomic,
+)
 from rsbench.loaders.discovery import EXPORT_MARKER, top_folders
 from rsbench.loaders.huggingface.card import Part, render_card
 from rsbench.loaders.huggingface.shards import plan_shards, shard_pattern, superseded
@@ -66,14 +74,9 @@ def describe_export(place: Path | str, tables: Sequence[Table]) -> str:
 
 
 def _check_destination(folder: Path, local: LocalDataset) -> None:
-    if (marker := folder / EXPORT_MARKER).is_file():
-        if (made_for := marker.read_text(encoding="utf-8")) != local.dataset.name:
-            raise InputError(f"{folder} holds an export of {made_for}. Delete it, or pass --out DIR.")
-    elif folder.exists() and (folder.is_file() or any(path.name != LOCK_NAME for path in folder.iterdir())):
-        raise InputError(
-            f"{folder} exists, and rsbench did not make it (some disks ignore letter case). "
-            "Run this from another folder, or pass --out DIR."
-        )
-    tops = [] if local.is_empty else top_folders(local.dataset, local.root)
-    if any(folder.resolve().is_relative_to(top.resolve()) for top in tops):
-        raise InputError(f"{folder} is inside the dataset. Run this from another folder, or pass --out DIR.")
+    check_output_folder(folder, EXPORT_MARKER)
+    for top in () if local.is_empty else top_folders(local.dataset, local.root):
+        check_output_folder(folder, EXPORT_MARKER, top)
+    marker = folder / EXPORT_MARKER
+    if marker.exists() and (made_for := marker.read_text(encoding="utf-8")) != local.dataset.name:
+        raise InputError(f"{folder} holds an export of {made_for}. Delete it, or pass --out DIR.")

@@ -1,10 +1,9 @@
 """`datasets` objects from any working directory, with no export step."""
 
-import hashlib
 from typing import Any
 
 from rsbench.errors import InputError
-from rsbench.files import StrPath, home
+from rsbench.files import StrPath, digest_of, home
 from rsbench.loaders.huggingface.export import write_folder
 from rsbench.loaders.huggingface.tables import (
     coverage,
@@ -36,8 +35,9 @@ def load_stored(
         expected = [split]
     if sum(len(table.rows) for table in tables) != sum(local.dataset.splits[one] for one in expected):
         notify(f"This copy of {local.dataset.name} is partial. {coverage(tables, expected)[0]}.")
-    digest = hashlib.sha256("".join(table.digest for table in tables).encode()).hexdigest()[:16]
-    folder = home() / "cache" / "indexes" / digest / local.dataset.name
+    folder = (
+        home() / "cache" / "indexes" / digest_of(*(table.digest for table in tables)) / local.dataset.name
+    )
     write_folder(folder, tables, embed=False)
 
     import datasets

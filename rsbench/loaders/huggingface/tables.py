@@ -1,7 +1,5 @@
 """The rows of each configuration and split."""
 
-import hashlib
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from rsbench.errors import InputError, choose
-from rsbench.files import StrPath
+from rsbench.files import StrPath, digest_of, file_version
 from rsbench.loaders.dataset import Config, Dataset, Sample
 from rsbench.loaders.frames import find_frames, how_to_get_frames
 from rsbench.loaders.locations import LocalDataset, how_to_get, known_root, open_dataset
@@ -35,15 +33,12 @@ class Table:
     @cached_property
     def file_versions(self) -> list[list[tuple[int, int]]]:
         """The size and modification time of each row's files."""
-        stats = ([path.stat() for path in self._files(row)] for row in self.rows)
-        return [[(status.st_size, status.st_mtime_ns) for status in row] for row in stats]
+        return [list(map(file_version, self._files(row))) for row in self.rows]
 
     @cached_property
     def digest(self) -> str:
         """Changes with any row or file. `datasets` keys its cache by file names, so they carry this."""
-        return hashlib.sha256(json.dumps([self.rows, self.file_versions], default=str).encode()).hexdigest()[
-            :16
-        ]
+        return digest_of(self.rows, self.file_versions)[:16]
 
     def _files(self, row: Row) -> list[Path]:
         return [row[column] for column in self.config.images if row[column]] + row.get("frames", [])

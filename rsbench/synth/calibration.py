@@ -1,0 +1,213 @@
+"""`synth camera`: a camera file from RAW photographs."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import rawpy
+from numpy.typing import NDArray
+
+from rsbench.errors import InputError
+from rsbench.files import natural_key, walk_files, write_atomic
+from rsbench.synth.camera import Camera, load_camera
+from rsbench.userfiles import validate
+
+Values = NDArray[np.floating]
+
+_MAX_RAW_BYTES = 1_000_000_000
+_BLOCK = 16
+_SRGB_TO_XYZ = np.array(
+    [[0.412453, 0.357580, 0.180423], [0.212671, 0.715160, 0.072169], [0.019334, 0.119193, 0.950227]]
+)
+
+
+@dataclass(frozen=True)
+class _Raw:
+    path: Path
+    srgb_to_camera: Values
+    gains: tuple[float, float]
+    pattern: str
+    black: Values
+    white: float
+    sites: NDArray[np.uint16]
+    """(4, height / 2, width / 2), in the pattern's order."""
+
+    def scaled(self) -> Values:
+        """With black at 0 and white at 1."""
+        black = self.black[:, None, None].astype(np.float32)
+        return (self.sites - black) / (np.float32(self.white) - black)
+
+
+def write_camera_file(path: Path, raws: Sequence[Path], flats: Sequence[Path], darks: Sequence[Path]) -> str:
+    """Write the file, and return what to tell the user."""
+    if path.suffix.lower() != ".toml":
+        raise InputError(f"{path}: a camera file's name ends in .toml. Give --out such a name.")
+    text, note = _calibrate(raws, flats, darks, path.stem)
+    if path.exists() and path.read_bytes() != text.encode():
+        raise InputError(f"{path} exists. Delete it, or give --out another name.")
+    write_atomic(path, text)
+    return f"{note}\nWrote {path}. Use it as --variant {path}, or name it in a variant file's `camera`."
+
+
+def _calibrate(
+    raws: Sequence[Path], flats: Sequence[Path], darks: Sequence[Path], name: str
+) -> tuple[str, str]:
+    """A camera file's text, and a sentence on where its noise figures come from."""
+    first, settings = None, []
+    for raw in _read_all(raws):
+        first = first or raw
+        _check_same_camera(raw, first)
+        settings.append({"name": raw.path.stem, "red_gain": raw.gains[0], "blue_gain": raw.gains[1]})
+    if first is None:
+        raise InputError("No RAW file was given. Name at least one photograph from the camera.")
+    shot_gain, read_std, note = _estimate_noise(flats, darks, first)
+    content = {
+        "name": name,
+        "shot_gain": float(f"{shot_gain:.5g}"),
+        "read_std": float(f"{read_std:.5g}"),
+        "bayer_patterns": [first.pattern],
+        "black_level": float(first.black.mean()),
+        "white_level": first.white,
+        "srgb_to_camera": first.srgb_to_camera.round(6).tolist(),
+    }
+    validate(Camera, content | {"settings": settings}, first.path)
+    # JSON's strings, numbers and arrays are valid TOML.
+    tables = [
+        "".join(f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in table.items())
+        for table in (content, *settings)
+    ]
+    return f"# {note}\n" + "\n[[settings]]\n".join(tables), note
+
+
+def _estimate_noise(flats: Sequence[Path], darks: Sequence[Path], camera: _Raw) -> tuple[float, float, str]:
+    """Fit variance = shot_gain * mean + read_std^2."""
+    fallback = load_camera("rsblur", Path())
+    shot_gain, read_std = fallback.shot_gain, fallback.read_std
+    if darks:
+        means, variances = _block_statistics(darks, camera)
+        if abs(means.mean()) > 0.02:
+            raise InputError(f"{darks[0]}: the dark frames are not dark. Take them with the lens capped.")
+        read_std = float(np.sqrt(variances.mean()))
+    if flats:
+        means, variances = _block_statistics(flats, camera)
+        if not darks and means.max() < 5 * np.quantile(means, 0.05):
+            raise InputError(
+                f"{flats[0]}: one exposure cannot separate the two noises. Add --dark, or dimmer flats."
+            )
+        floor, weights = read_std**2, 1 / np.maximum(np.abs(means), 1e-3)
+        # A variance is measured to a share of itself, so weigh by the previous fit's.
+        for _ in range(3):
+            if darks:
+                shot_gain = float(
+                    np.sum(weights**2 * means * (variances - floor)) / np.sum((weights * means) ** 2)
+                )
+            else:
+                shot_gain, floor = np.polyfit(means, variances, 1, w=weights).tolist()
+            weights = 1 / np.maximum(shot_gain * means + max(floor, 0), 1e-12)
+        read_std = max(floor, 0) ** 0.5
+        if shot_gain <= 0:
+            raise InputError(
+                f"{flats[0]}: the noise does not grow with light. Photograph an evenly lit white card."
+            )
+    notes = {
+        (True, True): "Noise measured from flat and dark frames.",
+        (True, False): "Noise measured from flat frames; dark frames would pin read_std down better.",
+        (False, True): "read_std is measured, but shot_gain is RSBlur's: pass --flat to measure it.",
+        (
+            False,
+            False,
+        ): "The noise figures are RSBlur's, not this camera's: pass --flat and --dark to measure them.",
+    }
+    return shot_gain, read_std, notes[bool(flats), bool(darks)]
+
+
+def _block_statistics(paths: Sequence[Path], camera: _Raw) -> tuple[Values, Values]:
+    """The mean and the noise's variance in each unclipped block of each colour."""
+    means, variances = [], []
+    floor = ((0.5 - camera.black) / (camera.white - camera.black))[:, None, None]
+    for pair in _comparable_pairs(paths, camera):
+        first, second = map(_blocks, pair)
+        usable = (np.maximum(first, second).max(-1) < 0.95) & (np.minimum(first, second).min(-1) > floor)
+        means.append((first + second).mean(-1)[usable] / 2)
+        variances.append((first - second).var(-1, ddof=1)[usable] / 2)
+    if sum(map(len, means)) < 16:
+        raise InputError(
+            f"{paths[0]}: these frames are clipped at black or white. Use others, or leave them out."
+        )
+    return np.concatenate(means).astype(float), np.concatenate(variances).astype(float)
+
+
+def _comparable_pairs(paths: Sequence[Path], camera: _Raw) -> Iterator[tuple[Values, Values]]:
+    """Two equal exposures in a row, whose difference cancels the sensor's fixed pattern.
+
+    A lone exposure is compared with itself one cell along, which leaves that pattern in.
+    """
+    waiting = None
+    for raw in _read_all(paths):
+        _check_same_camera(raw, camera)
+        values = raw.scaled()
+        if waiting is not None and np.isclose(values.mean(), waiting.mean(), rtol=0.02, atol=1e-4):
+            yield waiting, values
+            waiting = None
+            continue
+        if waiting is not None:
+            yield waiting[..., 1:], waiting[..., :-1]
+        waiting = values
+    if waiting is not None:
+        yield waiting[..., 1:], waiting[..., :-1]
+
+
+def _blocks(values: Values) -> Values:
+    rows, columns = (side // _BLOCK for side in values.shape[1:])
+    blocks = values[:, : rows * _BLOCK, : columns * _BLOCK].reshape(4, rows, _BLOCK, columns, _BLOCK)
+    return blocks.swapaxes(2, 3).reshape(4, rows, columns, _BLOCK**2)
+
+
+def _check_same_camera(raw: _Raw, first: _Raw) -> None:
+    if (raw.pattern, raw.sites.shape) != (first.pattern, first.sites.shape):
+        raise InputError(f"{raw.path} and {first.path} come from different sensors. Use one camera's files.")
+
+
+def _read_all(paths: Sequence[Path]) -> Iterator[_Raw]:
+    for path in paths:
+        names = sorted(walk_files(path), key=natural_key) if path.is_dir() else [""]
+        # Cameras save a JPEG beside each RAW file, and editors a sidecar.
+        yield from (
+            _read(path / name) for name in names if not name.lower().endswith((".jpg", ".jpeg", ".xmp"))
+        )
+
+
+def _read(path: Path) -> _Raw:
+    if not path.is_file() or path.stat().st_size > _MAX_RAW_BYTES:
+        raise InputError(f"{path} is not a file of under 1 GB. Name a RAW photograph.")
+    try:
+        with rawpy.imread(str(path)) as raw:
+            if raw.raw_type != rawpy.RawType.Flat or raw.num_colors != 3 or raw.raw_pattern.shape != (2, 2):
+                raise InputError(
+                    f"{path} has no RGB Bayer mosaic, which the pipeline models. Use another camera."
+                )
+            colours, visible = raw.raw_colors_visible[:2, :2].ravel(), raw.raw_image_visible
+            rows, columns = (side // 2 for side in visible.shape)
+            # A DNG gives camera to sRGB; for other files, LibRaw's own table gives XYZ to camera.
+            matrix = raw.rgb_xyz_matrix[:3] @ _SRGB_TO_XYZ
+            matrix = matrix if matrix.any() else np.linalg.pinv(raw.color_matrix[:, :3].astype(float))
+            balance = (
+                raw.camera_whitebalance if all(raw.camera_whitebalance[:3]) else raw.daylight_whitebalance
+            )
+            if not matrix.sum(1).all() or not all(balance[:3]):
+                raise InputError(f"{path} has no colour matrix or white balance. Convert it to DNG first.")
+            return _Raw(
+                path,
+                srgb_to_camera=matrix / matrix.sum(1, keepdims=True),
+                gains=(round(balance[0] / balance[1], 5), round(balance[2] / balance[1], 5)),
+                pattern="".join(chr(raw.color_desc[colour]) for colour in colours),
+                black=np.array(raw.black_level_per_channel, float)[colours],
+                white=float(raw.white_level),
+                sites=np.stack([visible[y::2, x::2][:rows, :columns] for y in range(2) for x in range(2)]),
+            )
+    except rawpy.LibRawError as error:
+        raise InputError(
+            f"{path} is not a RAW file that LibRaw reads ({error}). Convert it to DNG."
+        ) from None

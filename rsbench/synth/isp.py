@@ -1,0 +1,103 @@
+"""From linear sRGB to a noisy Bayer mosaic and back (Rim et al., 2022, section 5).
+
+Each linear stage is one convolution on the mosaic packed as 2x2 cells, with weights that hold a sample's
+matrix, gains and pattern. A batch is one grouped convolution.
+"""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from rsbench.synth.noise import RandomLevels, normal, poisson
+from rsbench.synth.parameters import Parameters
+
+BORDER = 2
+"""Pixels that demosaicing takes from each side."""
+
+# Malvar, He and Cutler (2004), figure 2, in eighths.
+_GREEN = [[0, 0, -1, 0, 0], [0, 0, 2, 0, 0], [-1, 2, 4, 2, -1], [0, 0, 2, 0, 0], [0, 0, -1, 0, 0]]
+_FROM_ROW = [[0, 0, 0.5, 0, 0], [0, -1, 0, -1, 0], [-1, 4, 5, 4, -1], [0, -1, 0, -1, 0], [0, 0, 0.5, 0, 0]]
+_FROM_DIAGONALS = [
+    [0, 0, -1.5, 0, 0],
+    [0, 2, 0, 2, 0],
+    [-1.5, 0, 6, 0, -1.5],
+    [0, 2, 0, 2, 0],
+    [0, 0, -1.5, 0, 0],
+]
+_LEAST_SHOT_GAIN = 1e-20
+
+
+class Sensor:
+    """The cameras of a batch."""
+
+    def __init__(self, parameters: Sequence[Parameters], device: torch.device) -> None:
+        stages = [_weights(p.srgb_to_camera, p.bayer_pattern, p.red_gain, p.blue_gain) for p in parameters]
+        self._mosaic, self._gains, self._demosaic, self._to_srgb = (
+            (torch.cat(stage) if len(stage) > 1 else stage[0]).to(device)
+            for stage in zip(*stages, strict=True)
+        )
+        noise = [(max(p.shot_gain or 0, _LEAST_SHOT_GAIN), p.read_std) for p in parameters]
+        self._shot_gain, self._read_std = torch.tensor(noise, device=device).T[..., None, None, None]
+        self._count = len(parameters)
+
+    def capture(self, linear: Tensor, random: RandomLevels) -> Tensor:
+        """Noisy RAW cells, (samples, 4, height / 2, width / 2), of images with even sides."""
+        balanced = self._convolve(_channels_last(linear), self._mosaic, stride=2).clamp_(0, 1)
+        photons = balanced.mul_(1 / (self._gains.view(-1, 4, 1, 1) * self._shot_gain))
+        shot, dither, read = (random.like(photons) for _ in range(3))
+        return poisson(photons, shot, dither).mul_(self._shot_gain).addcmul_(normal(read), self._read_std)
+
+    def develop(self, raw: Tensor) -> Tensor:
+        """Linear sRGB in 0..1, smaller than the captured images by `BORDER` on each side."""
+        cells = self._convolve(_channels_last(raw), self._demosaic).clamp_(0, 1)
+        cells = self._convolve(cells, self._to_srgb).clamp_(0, 1).permute(0, 2, 3, 1)
+        count, rows, columns, _ = cells.shape
+        pixels = cells.reshape(count, rows, columns, 2, 6).transpose(2, 3)
+        return pixels.reshape(count, 2 * rows, 2 * columns, 3).permute(0, 3, 1, 2)
+
+    def _convolve(self, images: Tensor, weights: Tensor, stride: int = 1) -> Tensor:
+        if self._count == 1:
+            return F.conv2d(images, weights, stride=stride)
+        grouped = F.conv2d(images.flatten(0, 1)[None], weights, stride=stride, groups=self._count)
+        return grouped[0].unflatten(0, (self._count, -1))
+
+
+def _channels_last(images: Tensor) -> Tensor:
+    """Convolutions go by exact strides, even that of a batch of one, so these are set afresh."""
+    count, channels, height, width = images.shape
+    return images.permute(0, 2, 3, 1).reshape(-1).view(count, height, width, channels).permute(0, 3, 1, 2)
+
+
+@lru_cache(maxsize=1024)
+def _weights(
+    srgb_to_camera: tuple[tuple[float, ...], ...], pattern: str, red_gain: float, blue_gain: float
+) -> tuple[Tensor, ...]:
+    matrix, colours = np.array(srgb_to_camera), ["RGB".index(letter) for letter in pattern]
+    gains = np.array([red_gain, 1, blue_gain])[colours]
+    mosaic, demosaic = np.zeros((4, 3, 2, 2)), np.zeros((4, 3, 6, 6))
+    for site, own in enumerate(colours):
+        y, x = divmod(site, 2)
+        mosaic[site, :, y, x] = matrix[own]
+        for colour in range(3):
+            demosaic[site, colour, y : y + 5, x : x + 5] = _malvar_filter(
+                colour, own, beside=colours[site ^ 1]
+            )
+    # From 6x6 pixels to 3x3 cells of four sites, with the white balance folded in.
+    packed = (
+        demosaic.reshape(12, 3, 2, 3, 2).transpose(0, 2, 4, 1, 3).reshape(12, 4, 3, 3) * gains[:, None, None]
+    )
+    to_srgb = np.kron(np.eye(4), np.linalg.inv(matrix))[..., None, None]
+    return tuple(torch.tensor(stage, dtype=torch.float32) for stage in (mosaic, gains, packed, to_srgb))
+
+
+def _malvar_filter(colour: int, own: int, beside: int) -> np.ndarray:
+    """The 5x5 filter for `colour` at a site of colour `own`, whose row alternates with `beside`."""
+    if colour == own:
+        return np.pad([[1.0]], 2)
+    if own != 1:
+        return np.array(_GREEN if colour == 1 else _FROM_DIAGONALS) / 8
+    return (np.array(_FROM_ROW) if colour == beside else np.array(_FROM_ROW).T) / 8

@@ -1,0 +1,80 @@
+"""Draw, then apply: everything random about a sample follows from (seed, sample id, epoch)."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+
+from rsbench.files import digest_of
+from rsbench.synth.variants import Variant
+
+
+@dataclass(frozen=True)
+class Parameters:
+    """What one sample is rendered from. A step that does not run has None."""
+
+    noise_seed: int
+    kernel_seed: int
+    kernel_size: int
+    alpha: float | None = None
+    gaussian_std: float | None = None
+    camera: str | None = None
+    day: str | None = None
+    """The name of the camera setting."""
+    bayer_pattern: str | None = None
+    red_gain: float | None = None
+    blue_gain: float | None = None
+    shot_gain: float | None = None
+    read_std: float | None = None
+    srgb_to_camera: tuple[tuple[float, ...], ...] | None = None
+
+    def as_json(self, with_kernel: bool) -> dict[str, Any]:
+        """Without the matrix, which the camera and its setting imply."""
+        left_out = {"srgb_to_camera", *(() if with_kernel else ("kernel_seed", "kernel_size"))}
+        values = {
+            field.name: getattr(self, field.name) for field in fields(self) if field.name not in left_out
+        }
+        return {name: value for name, value in values.items() if value is not None}
+
+
+def sample_rng(seed: int, sample_id: object, epoch: int = 0) -> np.random.Generator:
+    return np.random.default_rng(int(digest_of(int(seed), str(sample_id), int(epoch)), 16))
+
+
+def draw(
+    variant: Variant, seed: int, sample_id: object, epoch: int = 0, day: str | None = None
+) -> Parameters:
+    """Every variant makes the same draws, so an ablation changes only the step that it is about."""
+    draws = sample_rng(seed, sample_id, epoch).random(9).tolist()
+    noise_seed, kernel_seed, size, alpha, gaussian, shot, read, setting_share, pattern = draws
+
+    def within(bounds: tuple[float, float], share: float) -> float:
+        return bounds[0] + share * (bounds[1] - bounds[0])
+
+    sizes = range(variant.kernel_sizes[0], variant.kernel_sizes[1] + 1, 2)
+    drawn = Parameters(
+        noise_seed=int(noise_seed * 2**53),
+        kernel_seed=int(kernel_seed * 2**53),
+        kernel_size=sizes[int(size * len(sizes))],
+        alpha=within(variant.alpha_range, alpha) if variant.saturation == "synthetic" else None,
+    )
+    scales, camera = variant.noise_scale_range, variant.camera
+    if variant.noise == "gaussian":
+        return replace(drawn, gaussian_std=variant.gaussian_std * within(scales, gaussian))
+    if variant.noise == "none":
+        return drawn
+    # An RSBlur sample keeps its own day's calibration.
+    settings = [setting for setting in camera.settings if day and setting.name == day] or camera.settings
+    shares = np.cumsum([setting.weight for setting in settings])
+    setting = settings[shares.searchsorted(setting_share * shares[-1])]
+    return replace(
+        drawn,
+        camera=camera.name,
+        day=setting.name,
+        bayer_pattern=camera.bayer_patterns[int(pattern * len(camera.bayer_patterns))],
+        red_gain=setting.red_gain,
+        blue_gain=setting.blue_gain,
+        shot_gain=camera.shot_gain * within(scales, shot),
+        read_std=camera.read_std * within(scales, read),
+        srgb_to_camera=setting.srgb_to_camera or camera.srgb_to_camera,
+    )
