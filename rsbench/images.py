@@ -60,17 +60,22 @@ def image_size(source: Path | IO[bytes], name: object = None) -> tuple[int, int]
         return (image.width, image.height) if sideways else (image.height, image.width)
 
 
-def largest_image(paths: Iterable[Path]) -> int:
-    """The most pixels in any of the files. Those with a bad header are refused together."""
-    largest, faults = 0, []
+def image_sizes(paths: Iterable[Path]) -> dict[Path, tuple[int, int]]:
+    """Each file's (height, width). Those with a bad header are refused together."""
+    sizes, faults = {}, []
     for path in dict.fromkeys(paths):
         try:
-            largest = max(largest, math.prod(image_size(path)))
+            sizes[path] = image_size(path)
         except InputError as error:
             faults.append(str(error))
     if faults:
         raise InputError(bullets("Fix or remove these images", faults))
-    return largest
+    return sizes
+
+
+def largest_image(paths: Iterable[Path]) -> int:
+    """The most pixels in any of the files."""
+    return max(map(math.prod, image_sizes(paths).values()))
 
 
 def may_be_transparent(path: Path) -> bool:

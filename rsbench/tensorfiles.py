@@ -28,7 +28,7 @@ def read_tensors(path: Path) -> Mapping[str, Any]:
             content = torch.load(path, map_location="cpu", weights_only=True)
     # A damaged file surfaces as almost any exception from inside the two parsers.
     except Exception as error:
-        if "Unsupported global" in str(error) or "Unsupported class" in str(error):
+        if "GLOBAL" in str(error):
             raise InputError(
                 f"{path} holds pickled Python objects, which rsbench never loads. "
                 "Save its tensors alone, with torch.save(model.state_dict(), ...) or as safetensors."

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from rsbench.cli.options import DatasetName, Root, Scheduler, SplitName, Workers
+from rsbench.cli.options import AllowPartial, DatasetName, Metrics, Root, Scheduler, SplitName, Workers
 
 commands = typer.Typer()
 
@@ -26,16 +26,12 @@ def evaluate(
         str | None,
         typer.Option(metavar="NAME", help="rsblur, realblur, gopro, bokeh or plain. Default: the dataset's."),
     ] = None,
-    metrics: Annotated[
-        str | None, typer.Option(metavar="LIST", help="Any of psnr,ssim,lpips. Default: the dataset's.")
-    ] = None,
+    metrics: Metrics = None,
     lpips_net: Annotated[str | None, typer.Option(metavar="alex|vgg", help="Default: alex.")] = None,
     lpips_weights: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The backbone's weights, instead of a download.")
     ] = None,
-    allow_partial: Annotated[
-        bool, typer.Option("--allow-partial", help="Score what matches, and mark the result incomplete.")
-    ] = False,
+    allow_partial: AllowPartial = False,
     out: Annotated[
         Path | None,
         typer.Option(metavar="FILE.json", help="The result file. Default: named after the predictions."),

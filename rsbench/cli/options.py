@@ -26,3 +26,17 @@ Scheduler = Annotated[
     str | None,
     typer.Option("--scheduler", metavar="ADDRESS", help="Run on the Dask cluster at this address."),
 ]
+Metrics = Annotated[
+    str | None,
+    typer.Option("--metrics", metavar="LIST", help="Any of psnr,ssim,lpips. Default: the dataset's."),
+]
+AllowPartial = Annotated[
+    bool, typer.Option("--allow-partial", help="Score what matches, and mark the result incomplete.")
+]
+Steps = Annotated[
+    int | None, typer.Option("--steps", metavar="N", help="Scale the schedule to this many steps.")
+]
+Assignments = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change the recipe, as in network.width=16; repeatable."),
+]

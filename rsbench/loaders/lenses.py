@@ -29,6 +29,11 @@ class Lens:
         return f"{self.brand}{self.focal_length_mm:g}mmf{float(self.f_number)}BS"
 
 
+def normalise_id(text: str) -> str:
+    """A spreadsheet drops the zeros of 00075, but the file names keep them."""
+    return text.lower().zfill(5) if re.fullmatch(r"[0-9]+|real_[0-9]+", text, re.IGNORECASE) else text
+
+
 def describe_pair(sample_id: str) -> Sample:
     return Sample(sample_id, subset="real" if sample_id.startswith("real_") else "synthetic")
 
@@ -61,9 +66,7 @@ def _parse_row(fields: list[str]) -> Sample:
     if len(fields) != 4:
         raise InputError(f"has {len(fields)} fields. Write id, source lens, target lens, disparity.")
     sample_id, source, target, disparity = fields
-    # A spreadsheet drops the zeros of 00075, but the file names keep them.
-    if re.fullmatch(r"[0-9]+|real_[0-9]+", sample_id, re.IGNORECASE):
-        sample_id = sample_id.lower().zfill(5)
+    sample_id = normalise_id(sample_id)
     if not re.fullmatch(r"[0-9]{1,6}(\.0*)?", disparity):
         raise InputError(f"the disparity {disparity!r} is not a whole number.")
     meta = {

@@ -169,7 +169,7 @@ class Synthesizer:
 
 
 def _parts(batch: Tensor) -> list[slice]:
-    """Batched kernels round by batch size, so the CPU takes one sample at a time; that is faster there too."""
+    """Batched kernels round by batch size, so the CPU takes one sample at a time, and is faster so."""
     return [slice(index, index + 1) for index in range(len(batch))] if batch.is_cpu else [slice(None)]
 
 

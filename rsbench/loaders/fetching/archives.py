@@ -152,7 +152,8 @@ def _refuse_split_zip(archive: Path, has_other_parts: bool) -> None:
         joined = archive.with_name(f"{archive.stem}-joined.zip")
         raise InputError(
             f"{archive} is one part of a split zip. With all the parts in one folder, join them with\n"
-            f"  {shell_command('zip', '-s-', archive.with_suffix('.zip'), '-O', joined)}\nand add the joined file."
+            f"  {shell_command('zip', '-s-', archive.with_suffix('.zip'), '-O', joined)}\n"
+            "and add the joined file."
         )
 
 

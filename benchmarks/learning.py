@@ -1,0 +1,93 @@
+"""Small-scale runs that show each family learning: narrow networks, a dozen photographs, minutes of CPU.
+
+`python -m benchmarks.learning [RUN...]`. These are not reproductions of any published score.
+"""
+
+import shutil
+import sys
+from pathlib import Path
+
+import skimage.data
+
+from benchmarks.timing import SAMPLES, print_table, run_rsbench, work_folder
+from rsbench.scoring import Result
+
+_BUNDLED = Path(skimage.data.data_dir)
+PHOTOGRAPHS = {
+    "train": [
+        *(_BUNDLED / name for name in ("astronaut.png", "rocket.jpg", "motorcycle_left.png", "ihc.png")),
+        *(
+            SAMPLES / "pairs" / name / "sharp.png"
+            for name in ("gopro-1", "gopro-2", "goproavg-1", "goproavg-8")
+        ),
+        *(SAMPLES / "pairs" / name / "sharp.png" for name in ("realblur-j-1", "realblur-j-2", "realblur-1")),
+    ],
+    "test": [
+        *(_BUNDLED / name for name in ("chelsea.png", "coffee.png")),
+        *(SAMPLES / "pairs" / name / "sharp.png" for name in ("goproavg-5", "realblur-j-4")),
+    ],
+}
+_SMALL = "crop=64 batch_size=8 crops_per_decode=32 learning_rate=1e-3 schedule=cosine warmup_share=0.02"
+# The model, its data, its steps and its changes.
+RUNS = {
+    "srn": ("srn", "full", 8_000, f"{_SMALL} network.width=16 network.blocks=1"),
+    "mimo-unet": ("mimo-unet", "full", 6_000, f"{_SMALL} network.width=16 network.blocks=2"),
+    "mimo-unet-plain": ("mimo-unet", "srgb", 6_000, f"{_SMALL} network.width=16 network.blocks=2"),
+    "ebokehnet-s": ("ebokehnet-s", "bokeh", 2_500, f"{_SMALL} network.middle_blocks=2"),
+}
+
+
+def make_data(folder: Path, kind: str) -> None:
+    """Every run is scored on realistic blur, whatever it was trained on."""
+    for split, paths in PHOTOGRAPHS.items():
+        photographs = folder / f"photographs-{split}"
+        photographs.mkdir(exist_ok=True)
+        for path in paths:
+            shutil.copy2(path, photographs / f"{path.parent.name}-{path.name}")
+        options = ["--out", folder / kind, "--split", split]
+        if kind == "bokeh":
+            options += [
+                "--backgrounds",
+                photographs,
+                "--size",
+                "384x288",
+                "--count",
+                300 if split == "train" else 24,
+            ]
+            run_rsbench("synth", "bokeh", SAMPLES / "matte", *options)
+        else:
+            options += [
+                "--variant",
+                kind if split == "train" else "full",
+                "--copies",
+                40 if split == "train" else 6,
+            ]
+            run_rsbench("synth", "images", photographs, *options)
+
+
+def train_and_score(folder: Path, name: str) -> list[str]:
+    model, kind, steps, changes = RUNS[name]
+    make_data(folder, kind)
+    data, run = ["--root", folder / kind], folder / f"run-{name}"
+    settings = [word for change in changes.split() for word in ("--set", change)]
+    training = run_rsbench("train", model, *data, "--out", run, "--steps", steps, *settings)
+    run_rsbench("predict", "--weights", run, *data, "--out", folder / f"predictions-{name}")
+    inputs = folder / f"inputs-{kind}"
+    inputs.mkdir(exist_ok=True)
+    for path in (*(folder / kind).glob("test/input/*"), *(folder / kind).glob("test/*.src.jpg")):
+        shutil.copy(path, inputs)
+    cells = []
+    for predictions in (inputs, folder / f"predictions-{name}"):
+        run_rsbench("evaluate", "--preds", predictions, *data, "--out", predictions.with_suffix(".json"))
+        means = Result.load(predictions.with_suffix(".json")).summary["all"]
+        cells.append(f"{means.psnr:.2f} / {means.ssim:.4f}")
+    return [name, kind, f"{steps:,}", f"{training.seconds:.0f} s", *cells]
+
+
+def main() -> None:
+    rows = [train_and_score(work_folder("learning"), name) for name in sys.argv[1:] or RUNS]
+    print_table("Small-scale runs", ["run", "trained on", "steps", "time", "input", "output"], rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,65 @@
+"""EBokehNet's inputs besides the image, as its authors' code computes them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from rsbench.baselines.networks import Context, Network
+from rsbench.errors import InputError, choose
+from rsbench.loaders.lenses import Lens
+
+_BRAND_FACTORS = {"Canon": 1.0, "Sony": -1.0}
+
+
+class Window(NamedTuple):
+    """Where a crop lies in its picture."""
+
+    top: int
+    left: int
+    picture_height: int
+    picture_width: int
+
+
+def lens_inputs(meta: Mapping[str, Any], sample_id: str) -> tuple[float, float]:
+    """The strength of the change, where 0.5 is none, and the target brand's factor."""
+    if not meta.keys() >= {"source_lens", "target_lens", "disparity"}:
+        raise InputError(
+            f"This model needs the lenses of {sample_id}. List them in a meta.txt beside the images, or, to "
+            "predict, pass --source-lens, --target-lens and --disparity."
+        )
+    source, target = Lens.parse(meta["source_lens"]), Lens.parse(meta["target_lens"])
+    # The paper has F^-2 and no clip; the code, and so its weights, have 2^-F.
+    change = (2**-target.f_number - 2**-source.f_number) * meta["disparity"] / 50
+    return (min(max(change, -1), 1) + 1) / 2, _BRAND_FACTORS[
+        choose("lens brand", target.brand, _BRAND_FACTORS)
+    ]
+
+
+def position_map(window: Window, height: int, width: int, like: Tensor) -> Tensor:
+    """(2, height, width): x rightwards and y upwards. The long side spans 0..1, and the short is centred."""
+    long_side = max(window.picture_height, window.picture_width)
+
+    def axis(start: int, count: int, side: int) -> Tensor:
+        steps = torch.arange(start, start + count, dtype=like.dtype, device=like.device)
+        return 0.5 + (steps / max(1, side - 1) - 0.5) * (side / long_side)
+
+    across, down = (
+        axis(window.left, width, window.picture_width),
+        axis(window.top, height, window.picture_height),
+    )
+    return torch.stack(torch.broadcast_tensors(across, 1 - down[:, None]), -1).permute(2, 0, 1)
+
+
+def make_context(
+    network: Network, images: Tensor, windows: Sequence[Window], lenses: Sequence[tuple[float, float]]
+) -> Context:
+    context = Context()
+    if network.needs_position:
+        maps = [position_map(window, *images.shape[2:], images).permute(1, 2, 0) for window in windows]  # type: ignore[call-arg,arg-type]
+        context = context._replace(position=torch.stack(maps).permute(0, 3, 1, 2))
+    if network.needs_lenses:
+        strength, brand = images.new_tensor(lenses).T[..., None, None, None]
+        context = context._replace(strength=strength, brand=brand)
+    return context

@@ -1,0 +1,27 @@
+"""Running a network as fast as the device allows."""
+
+import torch
+from torch import Tensor
+
+from rsbench.baselines.networks import Context, Network
+
+
+def best_device() -> torch.device:
+    return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+
+
+def has_fast_bfloat16(device: torch.device) -> bool:
+    """Emulated bfloat16 would be slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def place(network: Network, device: torch.device) -> Network:
+    """Channels-last is the layout that both oneDNN and tensor cores compute in."""
+    return network.to(device, torch.float32, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def run_network(network: torch.nn.Module, image: Tensor, context: Context, bfloat16: bool) -> list[Tensor]:
+    with torch.autocast(image.device.type, torch.bfloat16, enabled=bfloat16):
+        return [output.float() for output in network(image, context)]

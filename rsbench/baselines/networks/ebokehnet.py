@@ -1,0 +1,145 @@
+"""EBokehNet (Seizinger et al., CVPRW 2023)."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from rsbench.baselines.architectures import BokehShape
+from rsbench.baselines.networks.base import Context, Network
+
+# What the authors' script passes for EBB!, which names no lenses.
+_FIXED_STRENGTH, _FIXED_BRAND = 0.7, 1.0
+
+
+def local_mean(features: Tensor, window: int) -> Tensor:
+    """Means over every whole window, which is cut down to the map's own size."""
+    overall = features.mean((2, 3), keepdim=True, dtype=torch.promote_types(features.dtype, torch.float32))
+    # Running sums of the deviations stay small enough for float32.
+    sums = features - overall
+    for axis in (2, 3):
+        length = sums.shape[axis]
+        size = min(window, length)
+        running = sums.cumsum(axis)
+        sums = running.narrow(axis, size - 1, length - size + 1).clone()
+        sums.narrow(axis, 1, length - size).sub_(running.narrow(axis, 0, length - size))
+        sums /= size
+    return (sums + overall).to(features.dtype)
+
+
+class _ChannelNorm(nn.LayerNorm):
+    def forward(self, features: Tensor) -> Tensor:
+        return super().forward(features.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+
+
+class _Block(nn.Module):
+    def __init__(self, shape: BokehShape, stage: str, depth: int, is_last: bool) -> None:
+        super().__init__()
+        width = shape.width * 2**depth
+        self.depth, self.has_position = depth, stage in shape.position_stages
+        self.has_strength = is_last and stage in shape.strength_stages
+        self.has_brand = is_last and stage in shape.lens_stages
+        self.window = int(1.5 * shape.pooling_crop) // 2**depth if shape.pooling_crop else None
+        self.mix_norm, self.feed_norm = _ChannelNorm(width, eps=1e-6), _ChannelNorm(width, eps=1e-6)
+        self.pointwise = nn.Conv2d(width + 2 * self.has_position, width, 1)
+        self.depthwise = nn.Conv2d(width, width, 3, padding=1, groups=width)
+        self.squeeze, self.excite = nn.Conv2d(width, width // 2, 1), nn.Conv2d(width // 2, width, 1)
+        self.project = nn.Conv2d(width, width, 1)
+        self.expand, self.contract = nn.Conv2d(width, 2 * width, 1), nn.Conv2d(2 * width, width, 1)
+        self.mix_scale, self.feed_scale = (nn.Parameter(torch.zeros(1, width, 1, 1)) for _ in range(2))
+
+    def forward(self, features: Tensor, context: Context) -> Tensor:
+        mixed = self.mix_norm(features)
+        if self.has_position and context.position is not None:
+            position = (
+                F.interpolate(context.position, mixed.shape[2:], mode="bilinear")
+                if self.depth
+                else context.position
+            )
+            mixed = torch.cat([mixed, position.to(mixed.dtype)], 1)
+        mixed = F.gelu(self.depthwise(self.pointwise(mixed)))
+        attention = self._attention(mixed)
+        if self.has_brand and context.brand is not None:
+            attention = attention * context.brand.to(attention.dtype)
+        mixed = _scaled(self.project, mixed * attention, self.mix_scale)
+        if self.has_strength and context.strength is not None:
+            mixed = mixed * context.strength.to(mixed.dtype)
+        features = mixed.add_(features)
+        return _scaled(self.contract, F.gelu(self.expand(self.feed_norm(features))), self.feed_scale).add_(
+            features
+        )
+
+    def _attention(self, features: Tensor) -> Tensor:
+        """At test time, each pixel pools a window like the training crop's (Chu et al., 2022)."""
+        if self.training or not self.window or self.window >= max(features.shape[2:]):
+            return self.excite(self.squeeze(features.mean((2, 3), keepdim=True)).relu_()).sigmoid()
+        attention = self.excite(self.squeeze(local_mean(features, self.window)).relu_()).sigmoid_()
+        rows, columns = (features.shape[axis] - attention.shape[axis] for axis in (2, 3))
+        return F.pad(
+            attention, (columns // 2, columns - columns // 2, rows // 2, rows - rows // 2), "replicate"
+        )
+
+
+def _scaled(layer: nn.Conv2d, features: Tensor, scale: Tensor) -> Tensor:
+    """`scale * layer(features)`, folded into the weights to save a pass over the image."""
+    return F.conv2d(
+        features, layer.weight * scale.view(-1, 1, 1, 1), layer.get_parameter("bias") * scale.view(-1)
+    )
+
+
+class _Stage(nn.ModuleList):
+    def __init__(self, shape: BokehShape, name: str, depth: int, blocks: int) -> None:
+        super().__init__(_Block(shape, name, depth, index == blocks - 1) for index in range(blocks))
+
+    def forward(self, features: Tensor, context: Context) -> Tensor:
+        for block in self:
+            features = block(features, context)
+        return features
+
+
+class EBokehNet(Network):
+    """Decoders and their upsamplers are listed deepest first."""
+
+    needs_position = True
+
+    def __init__(self, shape: BokehShape) -> None:
+        super().__init__()
+        levels, width, extra = len(shape.encoder_blocks), shape.width, 2 * shape.position_at_ends
+        self.shape, self.needs_lenses = shape, shape.conditioned
+        self.size_multiple, self.bytes_per_pixel = 2**levels, 60 * width
+        depths = range(levels)
+        self.entry = nn.Conv2d(3 + extra, width, 3, padding=1)
+        self.encoders = nn.ModuleList(
+            _Stage(shape, f"encoder{d}", d, shape.encoder_blocks[d]) for d in depths
+        )
+        self.downs = nn.ModuleList(nn.Conv2d(width * 2**d, width * 2 ** (d + 1), 2, 2) for d in depths)
+        self.middle = _Stage(shape, "middle", levels, shape.middle_blocks)
+        self.ups = nn.ModuleList(
+            nn.Conv2d(width * 2 ** (d + 1), width * 2 ** (d + 2), 1, bias=False) for d in depths[::-1]
+        )
+        self.decoders = nn.ModuleList(
+            _Stage(shape, f"decoder{index}", levels - 1 - index, blocks)
+            for index, blocks in enumerate(shape.decoder_blocks)
+        )
+        self.exit = nn.Conv2d(width + extra, 3, 3, padding=1)
+
+    def forward(self, image: Tensor, context: Context) -> list[Tensor]:
+        if not self.needs_lenses:
+            context = context._replace(
+                strength=image.new_tensor(_FIXED_STRENGTH), brand=image.new_tensor(_FIXED_BRAND)
+            )
+        features, skips = self.entry(self._with_position(image, context)), []
+        for encoder, down in zip(self.encoders, self.downs, strict=True):
+            skips.append(encoder(features, context))
+            features = down(skips[-1])
+        features = self.middle(features, context)
+        for index, (up, decoder) in enumerate(zip(self.ups, self.decoders, strict=True)):
+            features, skip = F.pixel_shuffle(up(features), 2), skips.pop()
+            features = decoder(
+                features if f"decoder{index}" in self.shape.stages_without_skip else skip + features, context
+            )
+        return [(image + self.exit(self._with_position(features, context))).clamp(0, 1)]
+
+    def _with_position(self, features: Tensor, context: Context) -> Tensor:
+        if not self.shape.position_at_ends or context.position is None:
+            return features
+        return torch.cat([features, context.position.to(features.dtype)], 1)

@@ -1,0 +1,115 @@
+"""`rsbench reproduce`: a recipe through training, prediction and scoring."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from tabulate import tabulate
+
+from rsbench.baselines.prediction_inputs import find_inputs
+from rsbench.baselines.predictor import predict
+from rsbench.baselines.recipe import RUNTIME_KEYS, Recipe, Test, load_recipe
+from rsbench.baselines.trainer import Trainer
+from rsbench.baselines.training_set import refuse_overlap
+from rsbench.errors import InputError
+from rsbench.files import StrPath, absolute
+from rsbench.loaders import get_dataset
+from rsbench.loaders.discovery import own_folders
+from rsbench.loaders.generated import is_generated
+from rsbench.scoring.evaluation import evaluate, make_scorer
+from rsbench.scoring.result import METRICS, Result
+from rsbench.scoring.summary_text import caveats, describe_data, format_score
+from rsbench.scoring.targets import open_targets
+
+
+def reproduce(
+    recipe_file: StrPath,
+    out: StrPath,
+    root: StrPath | None = None,
+    changes: Mapping[str, Any] | None = None,
+    *,
+    allow_partial: bool = False,
+    metrics: str | None = None,
+    workers: int | None = None,
+) -> str:
+    """Return the measured scores beside the published ones. Every stage resumes."""
+    recipe, folder = load_recipe(recipe_file, changes), absolute(out)
+    if not recipe.tests:
+        raise InputError(
+            f"{recipe_file} names no published score. Give a file from baselines/, or add [[tests]]."
+        )
+    if recipe.loss == "l1-ssim-vgg" and not recipe.init:
+        raise InputError(f"{recipe_file} fine-tunes. Train on BETD first, and pass --set init=THAT_RUN_DIR.")
+    trainer = Trainer(recipe, folder / "run", root, workers)
+    # Days of training must not end at a test set that turns out to be missing.
+    plans = []
+    for test in recipe.tests:
+        test_root = _root_for(test, recipe, root)
+        truth = open_targets(test.dataset, test.split, test_root)
+        split = truth.split if truth.dataset and truth.dataset.name != test.dataset else test.split
+        if truth.shortfall and not allow_partial:
+            raise InputError(f"{truth.shortfall}\nTo score what is there, pass --allow-partial.")
+        find_inputs(None, test.dataset, split, test_root)
+        make_scorer(truth, test.protocol, metrics)
+        refuse_overlap(trainer.data, truth.samples.values(), f"{test.dataset} {truth.split}")
+        plans.append((test, split, test_root))
+    run = trainer.run()
+    if not trainer.accelerator.is_main_process:
+        return ""
+    departures = _departures(load_recipe(recipe_file), recipe, run.trained_on)
+    sections = []
+    for test, split, test_root in plans:
+        predictions = folder / f"predictions-{test.dataset}"
+        predict(folder / "run", predictions, dataset=test.dataset, split=split, root=test_root)
+        result = evaluate(
+            predictions,
+            test.dataset,
+            split,
+            test_root,
+            protocol=test.protocol,
+            metrics=metrics,
+            allow_partial=allow_partial,
+            out=folder / f"{test.dataset}.json",
+            workers=workers,
+        )
+        sections.append(_side_by_side(test, result, departures))
+    return "\n\n".join(sections)
+
+
+def _root_for(test: Test, recipe: Recipe, root: StrPath | None) -> Path | None:
+    """`--root` is the training set's. It serves another test set only if that lies in it or beside it."""
+    if root is None or test.dataset == recipe.dataset or is_generated(absolute(root)):
+        return root and absolute(root)  # type: ignore[return-value]
+    places = (absolute(root), absolute(root).parent)
+    return next((place for place in places if own_folders(get_dataset(test.dataset), place)), None)
+
+
+def _departures(written: Recipe, used: Recipe, trained_on: str) -> list[str]:
+    neutral = {*RUNTIME_KEYS, "seed", "precision", "init", "vgg_weights"}
+    changed = [key for key, value in written if key not in neutral and value != getattr(used, key)]
+    is_whole = trained_on.partition(",")[0] == written.dataset and "(" not in trained_on
+    return [
+        *([f"changed {', '.join(changed)}"] if changed else []),
+        *([] if is_whole else [f"trained on {trained_on}"]),
+    ]
+
+
+def _side_by_side(test: Test, result: Result, departures: Sequence[str]) -> str:
+    rows = [
+        [
+            subset,
+            metric.upper(),
+            format_score(metric, measured and getattr(measured, metric)),
+            format_score(metric, reported),
+        ]
+        for subset, scores in test.published.items()
+        for measured in [result.summary.get(subset)]
+        for metric in METRICS
+        if (reported := getattr(scores, metric)) is not None
+    ]
+    table = tabulate(rows, ["subset", "metric", "measured", "published"], disable_numparse=True)
+    if result.dataset != test.dataset or result.split != "test":
+        departures = [*departures, f"scored on {describe_data(result)}, which the published figures were not"]
+    notes = [f"Not a reproduction: {'; '.join(departures)}."] if departures else []
+    heading = f"{describe_data(result)}, protocol {result.protocol}. Published: as reported in {test.source}."
+    return "\n".join([heading, "", table, "", *caveats(result), *notes]).rstrip()
