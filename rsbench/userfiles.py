@@ -56,7 +56,12 @@ def parse_json(text: str | bytes, source: object, newest_format: int) -> dict[st
 
 
 def read_json(path: Path, model: type[Model], newest_format: int = 1, max_bytes: int = MEGABYTE) -> Model:
-    return validate(model, parse_json(read_text(path, max_bytes), path, newest_format), path)
+    text = read_text(path, max_bytes)
+    try:
+        return model.model_validate_json(text)
+    except ValidationError:
+        # The slower path tells bad JSON, another kind of file and a newer format apart.
+        return validate(model, parse_json(text, path, newest_format), path)
 
 
 def validate(model: type[Model], content: object, source: object) -> Model:

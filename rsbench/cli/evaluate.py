@@ -32,6 +32,10 @@ def evaluate(
         Path | None, typer.Option(metavar="FILE", help="The backbone's weights, instead of a download.")
     ] = None,
     allow_partial: AllowPartial = False,
+    explain: Annotated[
+        bool,
+        typer.Option("--explain", help="Also try every protocol on a sample, and look for usual mistakes."),
+    ] = False,
     out: Annotated[
         Path | None,
         typer.Option(metavar="FILE.json", help="The result file. Default: named after the predictions."),
@@ -43,6 +47,7 @@ def evaluate(
     ] = True,
 ) -> None:
     """Score predictions, by default on RSBlur's test split."""
+    from rsbench.leaderboard.show import placing
     from rsbench.scoring import evaluation
     from rsbench.scoring.result import default_result_path
     from rsbench.scoring.summary_text import summary_text
@@ -68,3 +73,9 @@ def evaluate(
     if out is None:
         result.save(out := default_result_path(result))
     print(f"Result file: {out}")
+    if place := placing(result):
+        print(place)
+    if explain:
+        from rsbench.scoring.explain import explain as explain_result
+
+        print(f"\n{explain_result(result)}")

@@ -1,3 +1,93 @@
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
-commands = typer.Typer()
+from rsbench.cli.options import Root, TableFormat
+
+commands = typer.Typer(name="leaderboard", help="Show, enter and publish leaderboards.", no_args_is_help=True)
+
+Folder = Annotated[Path, typer.Option("--dir", metavar="DIR", help="The folder that holds submissions/.")]
+_FOLDER = Path("leaderboard")
+
+
+@commands.command()
+def show(
+    words: Annotated[list[str] | None, typer.Argument(metavar="[DATASET] [RESULT]...")] = None,
+    table_format: TableFormat = "text",
+    table: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME", help="A paper's own table: rsblur-1, rsblur-2, ebokehnet-1 or ebokehnet-2."
+        ),
+    ] = None,
+    folder: Folder = _FOLDER,
+) -> None:
+    """Print published scores and submissions, with your results among them."""
+    from rsbench.leaderboard.show import show
+
+    print(show(words or (), table_format, table, folder))
+
+
+@commands.command()
+def submit(
+    result: Annotated[Path, typer.Argument(metavar="RESULT")],
+    name: Annotated[str, typer.Option(metavar="TEXT", help="The method's name.")],
+    paper: Annotated[str | None, typer.Option(metavar="URL")] = None,
+    code: Annotated[str | None, typer.Option(metavar="URL")] = None,
+    training_data: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="All of it, pre-training too.")
+    ] = None,
+    parameters: Annotated[float | None, typer.Option(metavar="MILLIONS")] = None,
+    trick: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TEXT", help="At test time, such as self-ensemble; repeatable."),
+    ] = None,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Replace this method's earlier submission.")
+    ] = False,
+    folder: Folder = _FOLDER,
+) -> None:
+    """Write the file for a pull request."""
+    from rsbench.leaderboard.submissions import submit
+
+    details = {"name": name, "paper": paper, "code": code, "training_data": training_data}
+    path = submit(result, details | {"parameters_m": parameters, "tricks": trick}, folder, replace)
+    print(f"Wrote {path}. Run `rsbench leaderboard build`, then open a pull request.")
+
+
+@commands.command()
+def check(
+    files: Annotated[
+        list[Path] | None, typer.Argument(metavar="[SUBMISSION]...", help="Default: all.")
+    ] = None,
+    preds: Annotated[Path | None, typer.Option(metavar="DIR|ZIP", help="Rescore a sample of these.")] = None,
+    root: Root = None,
+    folder: Folder = _FOLDER,
+) -> None:
+    """Check that submissions are whole, consistent and on the right data."""
+    from rsbench.leaderboard.submissions import check
+
+    print(check(files or (), folder, preds, root))
+
+
+@commands.command()
+def build(folder: Folder = _FOLDER) -> None:
+    """Regenerate the leaderboard's README and its static site."""
+    from rsbench.leaderboard.site import build
+
+    print("Wrote {} and {}".format(*build(folder)))
+
+
+@commands.command("eval-results")
+def eval_results(
+    submission: Annotated[Path, typer.Argument(metavar="SUBMISSION")],
+    dataset_id: Annotated[
+        str, typer.Option(metavar="OWNER/NAME", help="The benchmark's repository on the Hub.")
+    ],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Your model's repository.")] = Path(),
+) -> None:
+    """Export a submission as Hugging Face .eval_results entries."""
+    from rsbench.leaderboard.eval_results import write_eval_results
+
+    print(f"Wrote {write_eval_results(submission, dataset_id, out)}")

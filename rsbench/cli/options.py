@@ -40,3 +40,7 @@ Assignments = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Change the recipe, as in network.width=16; repeatable."),
 ]
+Results = Annotated[
+    list[Path], typer.Argument(metavar="RESULT...", help="Files from `evaluate`, or submissions.")
+]
+TableFormat = Annotated[str, typer.Option("--format", metavar="text|markdown|latex|csv")]

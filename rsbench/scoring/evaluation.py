@@ -21,7 +21,7 @@ from rsbench.scoring.intake import array_jobs, check_headers, pair_files
 from rsbench.scoring.lpips_weights import find_weights
 from rsbench.scoring.problems import Problems
 from rsbench.scoring.protocols import get_protocol
-from rsbench.scoring.result import METRICS, ImageScores, Result, digest_of_targets, summarize
+from rsbench.scoring.result import FORMAT, METRICS, ImageScores, Result, digest_of_targets, summarize
 from rsbench.scoring.scorer import Job, Scored, Scorer
 from rsbench.scoring.stored import StoredFile, close_archives
 from rsbench.scoring.targets import Targets, open_targets
@@ -109,6 +109,7 @@ def evaluate(
         if key in scored
     ]
     result = Result(
+        format=FORMAT,
         dataset=truth.dataset.name if truth.dataset else None,
         split=truth.split,
         protocol=scorer.protocol.name,

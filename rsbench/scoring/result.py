@@ -5,11 +5,12 @@ import json
 import math
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from operator import attrgetter
 from pathlib import Path
 from statistics import fmean
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, JsonValue, PlainSerializer
+from pydantic import Field, JsonValue, PlainSerializer, StringConstraints, model_validator
 
 from rsbench.errors import InputError
 from rsbench.files import StrPath, absolute, write_atomic
@@ -32,8 +33,8 @@ Decibels = Annotated[
 
 class Scores(StrictModel):
     psnr: Decibels | None = None
-    ssim: float | None = None
-    lpips: float | None = None
+    ssim: float | None = Field(None, ge=-1.01, le=1.01)
+    lpips: float | None = Field(None, ge=-1e6, le=1e6)
 
 
 class PairScores(Scores):
@@ -75,8 +76,26 @@ class Sources(StrictModel):
     masks: str | None = None
 
 
+_Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
+_Url = Annotated[str, Field(max_length=500, pattern=r"^https?://[A-Za-z0-9._~:/?#@!$&'()*+,;=%-]+$")]
+
+
+class Method(StrictModel):
+    """What a submission says about the method."""
+
+    name: _Text
+    paper: _Url | None = None
+    code: _Url | None = None
+    training_data: _Text | None = None
+    parameters_m: float | None = Field(None, ge=0, le=1e6)
+    tricks: tuple[_Text, ...] = Field((), max_length=20)
+    """At test time: self-ensemble, tiles, local pooling."""
+
+
 class Result(StrictModel):
-    format: Literal[1] = 1
+    format: Literal[1]
+    method: Method | None = None
+    """Only in a submission."""
     dataset: str | None
     """None for a `--targets` folder, and so is `split`."""
     split: str | None
@@ -93,19 +112,35 @@ class Result(StrictModel):
     unmatched: list[str] = []
     """Predictions that fit no target, left out under `--allow-partial`."""
     summary: dict[str, MeanScores]
-    images: list[ImageScores]
+    images: list[ImageScores] = Field(min_length=1)
+
+    @model_validator(mode="after")
+    def _check_rows(self) -> Self:
+        if "all" not in self.summary or not self.metrics:
+            raise ValueError("the summary has no scores for `all`")
+        if len({image.id for image in self.images}) < len(self.images):
+            raise ValueError("an image is listed twice")
+        for metric in self.metrics:
+            if None in map(attrgetter(metric), self.images):
+                raise ValueError(f"an image has no {metric}")
+        return self
+
+    @property
+    def metrics(self) -> list[str]:
+        return [name for name in METRICS if getattr(self.summary["all"], name) is not None]
 
     @classmethod
     def load(cls, path: StrPath) -> "Result":
         return read_json(absolute(path), cls, FORMAT, MAX_RESULT_BYTES)
 
-    def save(self, path: StrPath) -> None:
-        """Write strict JSON with the summary first and one line an image."""
+    def save(self, path: StrPath, sparse: bool = False) -> None:
+        """Write strict JSON with the summary first and one line an image; `sparse` lines omit defaults."""
         head = json.dumps(self.model_dump(mode="json", exclude={"images"}), indent=2, allow_nan=False)
-        rows = ",\n".join(
-            f"    {json.dumps({'id': image.id} | image.model_dump(mode='json'))}" for image in self.images
+        rows = (
+            {"id": image.id} | image.model_dump(mode="json", exclude_defaults=sparse) for image in self.images
         )
-        write_atomic(absolute(path), f'{head[:-2]},\n  "images": [\n{rows}\n  ]\n}}\n')
+        lines = ",\n".join(f"    {json.dumps(row)}" for row in rows)
+        write_atomic(absolute(path), f'{head[:-2]},\n  "images": [\n{lines}\n  ]\n}}\n')
 
 
 def default_result_path(result: Result) -> Path:
@@ -122,16 +157,20 @@ def default_result_path(result: Result) -> Path:
     return path
 
 
-def summarize(images: Sequence[ImageScores]) -> dict[str, MeanScores]:
-    """Means of the per-image scores over `all`, each subset and each region that has an image."""
-    groups: dict[str, Sequence[Scores]] = {"all": images}
-    for subset in sorted({image.subset for image in images if image.subset}):
-        groups[subset] = [image for image in images if image.subset == subset]
+def group_scores(images: Sequence[ImageScores]) -> dict[str, list[tuple[ImageScores, Scores]]]:
+    """For `all`, each subset and each region that has an image: those images, with their scores in it."""
+    groups: dict[str, list[tuple[ImageScores, Scores]]] = {"all": [(image, image) for image in images]}
+    for subset in sorted({image.subset for image in images if image.subset} - {"all"}):
+        groups[subset] = [pair for pair in groups["all"] if pair[0].subset == subset]
+    masked = [(image, image.regions) for image in images if image.regions]
     for region in REGIONS:
-        groups[region] = [
-            image.regions[region] for image in images if image.regions and region in image.regions
-        ]
-    return {name: _mean_scores(group) for name, group in groups.items() if group}
+        groups[region] = [(image, regions[region]) for image, regions in masked if region in regions]
+    return {name: group for name, group in groups.items() if group}
+
+
+def summarize(images: Sequence[ImageScores]) -> dict[str, MeanScores]:
+    """Means of the per-image scores."""
+    return {name: _mean_scores([pair[1] for pair in group]) for name, group in group_scores(images).items()}
 
 
 def digest_of_targets(images: Iterable[ImageScores]) -> str:

@@ -4,7 +4,7 @@ from tabulate import tabulate
 
 from rsbench.errors import bullets
 from rsbench.scoring.protocols import PROTOCOLS
-from rsbench.scoring.result import LOW_COVERAGE, METRICS, PSNR_CAP_DB, Result
+from rsbench.scoring.result import LOW_COVERAGE, PSNR_CAP_DB, Result
 
 DECIMALS = {"psnr": 2, "ssim": 4, "lpips": 4}
 
@@ -18,7 +18,7 @@ def describe_data(result: Result) -> str:
 
 
 def summary_text(result: Result) -> str:
-    metrics = [name for name in METRICS if getattr(result.summary["all"], name) is not None]
+    metrics = result.metrics
     rows = [
         [name, f"{means.n:,}", *(format_score(metric, getattr(means, metric)) for metric in metrics)]
         for name, means in result.summary.items()

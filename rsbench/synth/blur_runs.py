@@ -22,6 +22,8 @@ from rsbench.synth.synthesizer import Synthesizer
 from rsbench.synth.variants import DEFAULT_VARIANT
 from rsbench.synth.writer import Output, write_dataset
 
+# RSBlur's rule for its saturated subset.
+_SATURATED_PIXELS = 1000
 _BYTES_PER_PIXEL = 150
 _BYTES_PER_QUEUED_FRAME_PIXEL = 15
 
@@ -45,10 +47,10 @@ class _BlurJob:
         files: dict[Role, str] = {role: f"{role}/{source.id}.png" for role in ("input", "target", "mask")}
         for role, image in zip(files, (pair.blur, pair.target, pair.mask), strict=True):
             write_image(folder / files[role], to_pixels(image, deep and role != "mask"))
+        is_saturated = int((pair.mask.amax(0) >= 0.5 / 255).sum()) > _SATURATED_PIXELS
+        subset = source.subset or ("saturated" if is_saturated else "unsaturated")
         parameters = source.record(pair.parameters)
-        return Entry(
-            id=source.id, files=files, scene=source.scene, subset=source.subset, parameters=parameters
-        )
+        return Entry(id=source.id, files=files, scene=source.scene, subset=subset, parameters=parameters)
 
 
 def synthesize_images(

@@ -6,12 +6,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw
 
-from rsbench.files import write_atomic
-from rsbench.images import decode_with_alpha, encode_image, quantize, read_bytes, to_float
+from rsbench.images import decode_with_alpha, quantize, read_bytes, to_float, write_image
 from rsbench.loaders.generated import Entry
 from rsbench.parallel import parallel_map
 
-SHEET_NAME = "contact-sheet.jpg"
+SHEET_NAME = "contact-sheet.png"
 _ROWS = 6
 _WIDTH, _HEIGHT, _CAPTION, _GAP = 288, 192, 20, 4
 
@@ -27,7 +26,7 @@ def write_contact_sheet(path: Path, folder: Path, entries: Sequence[Entry]) -> N
             x, y = column * (_WIDTH + _GAP), row * (_HEIGHT + _CAPTION)
             pen.text((x + 2, y + 3), caption if column else f"{shown[row].id[-32:]}: {caption}", font_size=13)
             sheet.paste(tile, (x, y + _CAPTION))
-    write_atomic(path, encode_image(np.asarray(sheet), ".jpg", quality=92))
+    write_image(path, np.asarray(sheet))
 
 
 def _tiles(folder: Path, entry: Entry) -> dict[str, Image.Image]:

@@ -68,7 +68,11 @@ def write_dataset(
     root, folder = output.folder, output.folder / split
     check_output_folder(root, MANIFEST_NAME, source)
     with exclusive(root):
-        blank = blank.model_copy(update={"stand_in": True, "name": "stand-in"}) if output.stand_in else blank
+        blank = (
+            blank.model_copy(update={"stand_in": True, "name": "stand-in", "protocol": "rsblur"})
+            if output.stand_in
+            else blank
+        )
         manifest = read_manifest(root) if is_generated(root) else blank
         journal = Journal(root / f".{split}-journal.jsonl", _Written)
         record = SplitRecord(provenance=dict(provenance))

@@ -35,7 +35,7 @@ def test_written_output_is_a_dataset(photos, cli, tmp_path):
     out = tmp_path / "out"
     provenance = read_manifest(out).splits["train"].provenance
     assert (provenance["seed"], provenance["variant"]["name"]) == (3, "full")
-    assert read_image(out / "contact-sheet.jpg").shape[1] > 1000
+    assert read_image(out / "contact-sheet.png").shape[1] > 1000
     expected = Synthesizer(seed=3).from_image(read_image(photos / "a.png"), "a_k0")
     row = rsbench.load_dataset(out, split="train")[0]
     np.testing.assert_array_equal(row["blur"], to_pixels(expected.blur))

@@ -1,0 +1,186 @@
+"""The pictures of a report: the worst and the most changed images."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from rsbench.errors import InputError
+from rsbench.images import Pixels, decode_image, encode_image, quantize, read_image, to_float
+from rsbench.leaderboard.plots import data_url
+from rsbench.parallel import parallel_map
+from rsbench.scoring.alignment import align
+from rsbench.scoring.metrics import psnr
+from rsbench.scoring.protocols import get_protocol, to_planes
+from rsbench.scoring.result import PSNR_CAP_DB, ImageScores, Result
+from rsbench.scoring.stored import StoredFile, list_stored
+from rsbench.scoring.summary_text import format_score
+from rsbench.scoring.targets import Targets
+
+ERROR_SCALE_LEVELS = 40
+_CARDS = 4
+_INPUTS_SCORED = 48
+_VIEW_SIDE, _MAP_SIDE, _ZOOM_SIDE = 1000, 480, 96
+
+
+@dataclass(frozen=True)
+class Card:
+    id: str
+    caption: str
+    before_label: str
+    after_label: str
+    before: str
+    after: str
+    details: Mapping[str, str]
+    """Zoomed crops, by caption."""
+    error_map: str
+
+
+@dataclass(frozen=True)
+class Run:
+    name: str
+    result: Result
+    files: Mapping[str, StoredFile]
+    """By id."""
+
+    @classmethod
+    def open(cls, name: str, result: Result, preds: Path) -> "Run":
+        stored = {file.name: file for file in list_stored(preds)[0]}
+        files = {image.id: stored[image.prediction] for image in result.images if image.prediction in stored}
+        if len(files) < len(result.images):
+            raise InputError(
+                f"{preds} lacks predictions that {name} scored. Give --preds the folder that was scored."
+            )
+        return cls(name, result, files)
+
+
+class Gallery:
+    """Shows the last run, against the first if there are several, and else against the dataset's inputs."""
+
+    def __init__(self, runs: Sequence[Run], truth: Targets) -> None:
+        self._run, self._base = runs[-1], runs[0] if len(runs) > 1 else None
+        self._samples, self._protocol = truth.samples, get_protocol(self._run.result.protocol)
+        self._images = {image.id: image for image in self._run.result.images}
+        self._metric = self._run.result.metrics[0]
+        if absent := self._images.keys() - self._samples.keys():
+            raise InputError(
+                f"The target of {min(absent)} is not there. Give --root the folder that was scored."
+            )
+
+    def sections(self) -> dict[str, list[Card]]:
+        quality = {key: self._quality(image) for key, image in self._images.items()}
+        sections = {
+            f"Worst images of {self._run.name}": dict.fromkeys(
+                sorted(quality, key=quality.__getitem__)[:_CARDS], ""
+            )
+        }
+        title, earlier = self._earlier_quality()
+        if changes := {key: quality[key] - value for key, value in earlier.items() if key in quality}:
+            unit = "dB" if self._metric == "psnr" else f"better in {self._metric.upper()}"
+            largest = sorted(changes, key=lambda key: -abs(changes[key]))[:_CARDS]
+            sections[title] = {key: f"; {changes[key]:+.2f} {unit}" for key in largest}
+        return {title: list(parallel_map(self._card, chosen.items())) for title, chosen in sections.items()}
+
+    def _quality(self, image: ImageScores) -> float:
+        value = getattr(image, self._metric)
+        return -value if self._metric == "lpips" else min(value, PSNR_CAP_DB)
+
+    def _earlier_quality(self) -> tuple[str, dict[str, float]]:
+        if self._base:
+            earlier = self._base.result.images if self._metric in self._base.result.metrics else []
+            return f"Most changed from {self._base.name}", {
+                image.id: self._quality(image) for image in earlier
+            }
+        ids = [key for key in self._images if "input" in self._samples[key].files and self._metric == "psnr"]
+        # Scoring every input would take as long as the evaluation did.
+        sample = ids[:: math.ceil(len(ids) / _INPUTS_SCORED) or 1]
+
+        def input_quality(key: str) -> float:
+            files = self._samples[key].files
+            return min(
+                self._errors(key, read_image(files["input"]), read_image(files["target"]))[0], PSNR_CAP_DB
+            )
+
+        among = f", among {len(sample)} sampled images" * (len(sample) < len(ids))
+        return f"Most changed from the input{among}", dict(
+            zip(sample, parallel_map(input_quality, sample), strict=True)
+        )
+
+    def _errors(self, key: str, image: Pixels, target: Pixels) -> tuple[float, Pixels]:
+        """PSNR, and each pixel's error in 8-bit levels, after the protocol's alignment."""
+        if image.shape != target.shape:
+            raise InputError(
+                f"The files of {key} differ in size from those that were scored. Score them again."
+            )
+        ours, theirs, peak = to_planes(image, target)
+        valid = None
+        if self._protocol.aligned:
+            aligned = align(
+                ours, theirs, peak if self._protocol.clipped else None, self._protocol.window.border
+            )
+            ours, theirs, valid = aligned.prediction, aligned.target, aligned.valid
+        return psnr(ours, theirs, peak, valid), np.abs(ours.astype(np.float32) - theirs).mean(0) * (
+            255 / peak
+        )
+
+    def _card(self, choice: tuple[str, str]) -> Card:
+        key, remark = choice
+        files, scores = self._samples[key].files, self._images[key]
+        target, after = read_image(files["target"]), _decoded(self._run.files[key])
+        decibels, errors = self._errors(key, after, target)
+        if scores.psnr is not None and not math.isclose(decibels, scores.psnr, abs_tol=0.05):
+            raise InputError(
+                f"{self._run.files[key]} or its target has changed since it was scored. Score it again."
+            )
+        if self._base and key in self._base.files:
+            label, before = self._base.name, _decoded(self._base.files[key])
+        else:
+            label, before = ("input", read_image(files["input"])) if "input" in files else ("target", target)
+        window = _worst_window(errors)
+        crops = {f"before: {label}": before, f"after: {self._run.name}": after, "target": target}
+        heat = cv2.applyColorMap(
+            quantize(_fitted(errors, _MAP_SIDE) / ERROR_SCALE_LEVELS), cv2.COLORMAP_INFERNO
+        )
+        caption = ", ".join(
+            f"{m.upper()} {format_score(m, getattr(scores, m))}" for m in self._run.result.metrics
+        )
+        return Card(
+            key,
+            caption + remark + "; alignment failed" * scores.fallback,
+            label,
+            self._run.name,
+            *(_url(_fitted(image, _VIEW_SIDE), ".jpg") for image in (before, after)),
+            details={name: _url(image[window], ".png") for name, image in crops.items()},
+            error_map=_url(heat[..., ::-1], ".jpg"),
+        )
+
+
+def _decoded(file: StoredFile) -> Pixels:
+    return decode_image(file.read(), file)
+
+
+def _worst_window(errors: Pixels) -> tuple[slice, slice]:
+    local = cv2.blur(errors, (_ZOOM_SIDE, _ZOOM_SIDE), borderType=cv2.BORDER_CONSTANT)
+    centre = np.unravel_index(local.argmax(), local.shape)
+    top, left = (
+        max(0, min(int(at) - _ZOOM_SIDE // 2, side - _ZOOM_SIDE))
+        for at, side in zip(centre, local.shape, strict=True)
+    )
+    return slice(top, top + _ZOOM_SIDE), slice(left, left + _ZOOM_SIDE)
+
+
+def _fitted(image: Pixels, longest: int) -> Pixels:
+    scale = min(1, longest / max(image.shape[:2]))
+    return cv2.resize(
+        image, [max(1, round(side * scale)) for side in image.shape[1::-1]], interpolation=cv2.INTER_AREA
+    )
+
+
+def _url(image: Pixels, suffix: str) -> str:
+    eight_bit = image if image.dtype == np.uint8 else quantize(to_float(image))
+    return data_url(
+        encode_image(eight_bit, suffix, quality=88), "image/png" if suffix == ".png" else "image/jpeg"
+    )

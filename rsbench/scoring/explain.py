@@ -1,0 +1,66 @@
+"""`evaluate --explain`: why is this number not the paper's?"""
+
+from pathlib import Path
+from statistics import fmean
+
+from tabulate import tabulate
+
+from rsbench.images import decode_image, read_image
+from rsbench.loaders import Sample
+from rsbench.parallel import parallel_map
+from rsbench.scoring.metrics import GAUSSIAN
+from rsbench.scoring.mistakes import Symptoms, find_symptoms, name_mistakes
+from rsbench.scoring.protocols import PROTOCOLS, score_pair
+from rsbench.scoring.result import PSNR_CAP_DB, PairScores, Result
+from rsbench.scoring.stored import StoredFile, close_archives, list_stored
+from rsbench.scoring.summary_text import format_score
+from rsbench.scoring.targets import open_targets
+
+SAMPLE_SIZE = 12
+
+
+def explain(result: Result) -> str:
+    """Score a sample of a result's files under every protocol, and look for the usual mistakes."""
+    sources = result.sources
+    truth = open_targets(result.dataset, result.split, sources.root, sources.targets)
+    count = min(SAMPLE_SIZE, len(result.images))
+    chosen = [result.images[index * len(result.images) // count] for index in range(count)]
+    try:
+        stored = {file.name: file for file in list_stored(Path(sources.preds or ""))[0]}
+        pairs = [(stored[image.prediction or ""], truth.samples[image.id]) for image in chosen]
+        scores, symptoms = zip(*parallel_map(_examine, pairs), strict=True)
+    finally:
+        close_archives()
+    rows = [
+        [
+            f"{name} (used)" if name == result.protocol else name,
+            format_score("psnr", fmean(min(one[name].psnr, PSNR_CAP_DB) for one in scores)),
+            format_score(
+                "ssim",
+                fmean(ssims)
+                if (ssims := [s for one in scores if (s := one[name].ssim) is not None])
+                else None,
+            ),
+            protocol.description,
+        ]
+        for name, protocol in PROTOCOLS.items()
+    ]
+    mistakes = name_mistakes(symptoms)
+    lines = [f"Likely mistake: {mistake}" for mistake in mistakes] or [
+        "None of the usual mistakes was found."
+    ]
+    if all(one.is_input is None for one in symptoms):
+        lines.append(
+            "The inputs are not at hand, so it was not checked whether the predictions merely repeat them."
+        )
+    table = tabulate(rows, ["protocol", "PSNR", "SSIM", ""], disable_numparse=True)
+    return "\n".join([f"{count} of the images under every protocol:", "", table, "", *lines])
+
+
+def _examine(pair: tuple[StoredFile, Sample]) -> tuple[dict[str, PairScores], Symptoms]:
+    file, sample = pair
+    prediction, target = decode_image(file.read(), file), read_image(sample.files["target"])
+    metrics = ("psnr", "ssim") if min(target.shape[:2]) >= GAUSSIAN.min_side else ("psnr",)
+    scores = {name: score_pair(prediction, target, protocol, metrics) for name, protocol in PROTOCOLS.items()}
+    source = read_image(sample.files["input"]) if "input" in sample.files else None
+    return scores, find_symptoms(prediction, target, source)

@@ -1,0 +1,64 @@
+"""`rsbench demo`: the whole path, offline, on a stand-in dataset."""
+
+from pathlib import Path
+
+import numpy as np
+import skimage.data
+from skimage.restoration import richardson_lucy
+
+from rsbench.files import StrPath, absolute, check_output_folder, exclusive, write_atomic
+from rsbench.images import quantize, read_image, to_float, write_image
+from rsbench.leaderboard.comparison import comparison_tables
+from rsbench.leaderboard.report import write_report
+from rsbench.leaderboard.tables import render
+from rsbench.loaders import Sample, open_dataset
+from rsbench.parallel import parallel_map
+from rsbench.scoring.evaluation import evaluate
+from rsbench.scoring.summary_text import summary_text
+from rsbench.synth.blur_runs import synthesize_images
+from rsbench.synth.kernels import shake_kernel
+from rsbench.synth.writer import Output
+
+_PHOTOGRAPHS = ("astronaut.png", "chelsea.png", "coffee.png", "ihc.png", "motorcycle_left.png", "rocket.jpg")
+_NOTE_NAME = "ABOUT.txt"
+_NOTE = (
+    "This is a stand-in, not RSBlur: scikit-image's photographs, blurred by rsbench's synthesis.\n"
+    "Richardson-Lucy deconvolution restores them, given the true kernel, which no real method has.\n"
+)
+_ITERATIONS = 12
+_GAMMA = 2.2
+
+
+def run_demo(out: StrPath) -> str:
+    """Make the data, restore it, score input and restoration, and write a report. Returns what to print."""
+    folder = absolute(out)
+    check_output_folder(folder, _NOTE_NAME)
+    with exclusive(folder):
+        write_atomic(folder / _NOTE_NAME, _NOTE)
+        (photographs := folder / "photographs").mkdir(exist_ok=True)
+        for name in _PHOTOGRAPHS:
+            if not (photographs / name).exists():
+                write_atomic(photographs / name, Path(skimage.data.data_dir, name).read_bytes())
+        synthesize_images(photographs, Output(folder / "data", "test", stand_in=True), copies=3)
+        samples = open_dataset(root=folder / "data").split().samples
+        for sample, restored in zip(samples, parallel_map(_restore, samples), strict=True):
+            write_image(folder / "restored" / f"{sample.id}.png", restored)
+        predictions = {"input": folder / "data" / "test" / "input", "restored": folder / "restored"}
+        results = {
+            name: evaluate(preds, root=folder / "data", out=folder / f"{name}.json", reuse=False)
+            for name, preds in predictions.items()
+        }
+        page = write_report([folder / f"{name}.json" for name in results], folder / "report")
+    summaries = [f"== {name} ==\n{summary_text(result)}" for name, result in results.items()]
+    return "\n\n".join(
+        [_NOTE.rstrip(), *summaries, render(comparison_tables(results)), f"Open the report: {page}"]
+    )
+
+
+def _restore(sample: Sample) -> np.ndarray:
+    kernel = shake_kernel(sample.meta["kernel_size"], sample.meta["kernel_seed"])
+    # Ringing from the edges stays in a margin. Blur happens to light, so it is undone in linear light.
+    margin = len(kernel)
+    padded = np.pad(to_float(read_image(sample.files["input"])), ((margin,), (margin,), (0,)), "reflect")
+    channels = [richardson_lucy(padded[..., c] ** _GAMMA + 1e-4, kernel, _ITERATIONS) for c in range(3)]
+    return quantize(np.stack(channels, -1)[margin:-margin, margin:-margin].clip(0) ** (1 / _GAMMA))

@@ -1,0 +1,130 @@
+import shutil
+
+import numpy as np
+import pytest
+import spandrel.architectures.NAFNet
+import torch
+
+import rsbench
+from rsbench.baselines import MODELS, Restorer, inference, load_recipe, train
+from rsbench.baselines.networks import Network, build_network
+from rsbench.images import read_image, write_image
+from rsbench.pixels import to_tensor, to_unit
+from tests.trees import make_tree, official_ids, texture
+
+PICTURE = to_unit(to_tensor(texture(0, 200, 300)))
+
+
+class Stub(Network):
+    size_multiple = 8
+
+    def __init__(self, function=lambda image: image, limit=1000):
+        super().__init__()
+        self.function, self.limit = function, limit
+
+    def forward(self, image, context):
+        if max(image.shape[2:]) > self.limit:
+            raise torch.OutOfMemoryError
+        return [self.function(image)]
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    root = tmp_path_factory.mktemp("runs")
+    make_tree(root / "data", "rsblur", official_ids("rsblur", "train", 2), "train")
+    make_tree(root / "data", "rsblur", official_ids("rsblur", "test", 3), size=(33, 47))
+    make_tree(root / "data", "betd", ["00000", "00001"], "train")
+    for name in ("mimo-unet", "ebokehnet-s"):
+        changes = {"steps": 3, "batch_size": 2, "crop": 16, "network.width": 4, "learning_rate": 0.03}
+        train(load_recipe(name, changes), root / name, root / "data")
+    return root
+
+
+@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("size", [(32, 33), (1, 1), (5, 70)])
+def test_pitfall_11_any_size_is_padded_and_cropped_back(name, size):
+    network = build_network(MODELS[name].model_copy(update={"width": 4})).eval()
+    output = Restorer(network)(PICTURE[:, : size[0], : size[1]], (0.6, 1.0))
+    assert (output.shape, bool(output.isfinite().all())) == ((3, *size), True)
+
+
+@pytest.mark.parametrize("tile", [None, 32, 100, 250])
+def test_pitfall_12_tiles_blend_exactly_and_start_when_memory_runs_out(tile):
+    restorer = Restorer(Stub(limit=128), tile)
+    torch.testing.assert_close(restorer(PICTURE), PICTURE)
+    assert restorer.tile == min(tile or 128, 128)
+
+
+def test_the_cpu_tiles_before_it_overdraws_its_memory(monkeypatch):
+    monkeypatch.setattr(inference, "available_memory", lambda: 100 * 100 * Stub.bytes_per_pixel)
+    restorer = Restorer(Stub())
+    torch.testing.assert_close(restorer(PICTURE), PICTURE)
+    assert restorer.tile == 64
+
+
+def test_the_self_ensemble_undoes_each_of_its_eight_turns():
+    torch.testing.assert_close(Restorer(Stub(), self_ensemble=True)(PICTURE), PICTURE)
+    shifted = Restorer(Stub(lambda image: image.roll(1, 3)), self_ensemble=True)(PICTURE)
+    expected = sum(PICTURE.roll(step, axis) for step in (-1, 1) for axis in (1, 2)) / 4
+    torch.testing.assert_close(shifted[:, 1:-1, 1:-1], expected[:, 1:-1, 1:-1])
+
+
+def test_pitfall_13_test_time_settings_change_the_output_and_reach_the_result(runs, cli, tmp_path):
+    outputs = set()
+    data = ["--dataset", "betd", "--split", "train", "--root", runs / "data"]
+    cases = {"--local-pooling": {"local_pooling": True}, "--no-local-pooling": {"local_pooling": False}}
+    cases |= {
+        "--tile=32": {"tile": 32},
+        "--self-ensemble": {"self_ensemble": True},
+        "--bfloat16": {"precision": "bfloat16"},
+    }
+    for index, (flag, recorded) in enumerate(cases.items()):
+        assert cli("predict", "--weights", runs / "ebokehnet-s", *data, "--out", index, flag).status == 0
+        outputs.add((tmp_path / f"{index}/00000.png").read_bytes())
+        archive = shutil.make_archive(tmp_path / "packed", "zip", tmp_path / str(index))
+        result = rsbench.evaluate(archive, "betd", "train", runs / "data", metrics="psnr", allow_partial=True)
+        assert result.prediction_settings.items() >= (recorded | {"model": "ebokehnet-s"}).items()
+    assert len(outputs) == len(cases)
+
+
+def test_prediction_resumes_and_never_mixes_settings(runs, cli, tmp_path):
+    command = ["predict", "--weights", runs / "mimo-unet", "--root", runs / "data", "--out", "preds"]
+    assert cli(*command).status == 0
+    first, second, _ = sorted((tmp_path / "preds").glob("*.png"))
+    written, content = first.stat().st_mtime_ns, second.read_bytes()
+    second.unlink()
+    assert cli(*command).status == 0
+    assert (first.stat().st_mtime_ns, second.read_bytes()) == (written, content)
+    assert "another self_ensemble" in cli(*command, "--self-ensemble").err
+    assert "only reads" in cli(*command[:-1], runs / "data/RSBlur/preds").err
+
+
+def test_lenses_come_from_meta_or_flags(runs, cli, tmp_path):
+    command = ["predict", "--weights", runs / "ebokehnet-s"]
+    assert cli(*command, "--inputs", runs / "data/BETD/train", "--out", "listed").status == 0
+    assert sorted(path.name for path in (tmp_path / "listed").glob("*.png")) == ["00000.png", "00001.png"]
+    write_image(tmp_path / "own/a.png", read_image(runs / "data/BETD/train/00000.src.jpg"))
+    write_image(tmp_path / "own/deep.png", texture(0).astype(np.uint16) * 200)
+    assert "needs the lenses of a" in cli(*command, "--inputs", "own", "--out", "flagged").err
+    flags = ["--source-lens", "Sony50mmf16.0BS", "--target-lens", "Canon50mmf1.4BS", "--disparity", 30]
+    assert cli(*command, "--inputs", "own", "--out", "flagged", *flags).status == 0
+    assert (tmp_path / "flagged/a.png").read_bytes() == (tmp_path / "listed/00000.png").read_bytes()
+    assert read_image(tmp_path / "flagged/deep.png").dtype == np.uint16
+
+
+def test_other_networks_run_through_spandrel(cli, tmp_path):
+    torch.manual_seed(0)
+    network = spandrel.architectures.NAFNet.NAFNet(width=8, enc_blk_nums=[1, 1], dec_blk_nums=[1, 1]).eval()
+    torch.save({"params": network.state_dict()}, tmp_path / "nafnet.pth")
+    write_image(tmp_path / "in/a.png", texture(0))
+    assert cli("predict", "--weights", "nafnet.pth", "--inputs", "in", "--out", "out").status == 0
+    with torch.no_grad():
+        expected = network(to_unit(to_tensor(texture(0)))[None])[0].clamp(0, 1)
+    torch.testing.assert_close(
+        to_unit(to_tensor(read_image(tmp_path / "out/a.png"))), expected, atol=0.51 / 255, rtol=0
+    )
+    torch.save({"mystery.weight": torch.zeros(1)}, tmp_path / "other.pth")
+    assert (
+        "nor one that spandrel knows"
+        in cli("predict", "--weights", "other.pth", "--inputs", "in", "--out", "new").err
+    )

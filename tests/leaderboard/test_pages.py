@@ -1,0 +1,124 @@
+import shutil
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+import rsbench
+from rsbench.images import write_image
+from rsbench.scoring import Result
+from rsbench.scoring.result import Method
+from rsbench.workflows.demo import run_demo
+from tests.leaderboard.results import NASTY_NAMES, made_up_result
+from tests.trees import blurred, make_tree, official_ids
+
+WIDTHS = [1280, 375]
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("demo")
+    return folder, run_demo(folder)
+
+
+@pytest.fixture
+def visit():
+    """Open a page offline in Chromium. It may not fetch anything, fail, raise a dialog or overflow."""
+    if not (program := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("needs Chromium")
+    surprises = []
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(
+            executable_path=program, args=["--disable-background-networking"]
+        )
+
+        def open_page(path, width):
+            page = browser.new_page(viewport={"width": width, "height": 800}, offline=True)
+            page.on("request", lambda request: request.url != path.as_uri() and surprises.append(request.url))
+            page.on("pageerror", lambda error: surprises.append(error))
+            page.on("dialog", lambda dialog: surprises.append(dialog.dismiss()))
+            page.goto(path.as_uri())
+            assert page.evaluate("document.documentElement.scrollWidth") <= width
+            assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+            return page
+
+        yield open_page
+        browser.close()
+    assert surprises == []
+
+
+def test_the_demo_restores_and_says_that_it_is_a_stand_in(demo, cli):
+    folder, text = demo
+    before, after = (Result.load(folder / f"{name}.json") for name in ("input", "restored"))
+    assert after.summary["all"].psnr > before.summary["all"].psnr + 1
+    assert (after.stand_in, after.protocol, "stand-in" in text) == (True, "rsblur", True)
+    assert "stand-in data" in cli("leaderboard", "submit", folder / "restored.json", "--name", "Classic").err
+
+
+@pytest.mark.parametrize("width", WIDTHS)
+def test_the_reports_slider_follows_the_pointer(demo, visit, width):
+    page = visit(demo[0] / "report/index.html", width)
+    slider = page.locator(".slider").first
+    slider.scroll_into_view_if_needed()
+    box, start = slider.bounding_box(), slider.screenshot()
+    page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
+    page.mouse.down()
+    page.mouse.move(box["x"] + box["width"] * 0.2, box["y"] + box["height"] / 2)
+    page.mouse.up()
+    assert float(slider.evaluate("element => element.style.getPropertyValue('--at')")[:-1]) == pytest.approx(
+        20, abs=4
+    )
+    assert slider.screenshot() != start
+
+
+@pytest.mark.parametrize("width", WIDTHS)
+def test_the_site_sorts_and_names_stay_text(cli, tmp_path, visit, width):
+    for index, name in enumerate(NASTY_NAMES):
+        made_up_result(9 + index, dataset="ebb").save(tmp_path / "result.json")
+        assert (
+            cli("leaderboard", "submit", "result.json", "--name", name, "--parameters", 1 + index).status == 0
+        )
+    assert cli("leaderboard", "build").status == 0
+    board = visit(tmp_path / "leaderboard/site/index.html", width).locator("section").last
+
+    def column(number):
+        return board.locator(f"td:nth-child({number})").all_text_contents()
+
+    assert set(NASTY_NAMES) <= set(column(2))
+    for descending in (True, False):
+        board.get_by_role("button", name="PSNR").click()
+        assert column(5) == sorted(column(5), key=float, reverse=descending)
+    board.get_by_role("button", name="LPIPS").click()
+    assert (column(7)[0], column(7)[-1]) == ("0.1448", "")
+
+
+@pytest.fixture
+def scored(tmp_path):
+    ids = official_ids("rsblur", "test")[::700]
+    for sample_id, target in make_tree(tmp_path / "data", "rsblur", ids).items():
+        write_image(tmp_path / f"preds/{sample_id}.png", blurred(target) // 2 + target // 2)
+    result = rsbench.evaluate(tmp_path / "preds", root=tmp_path / "data", allow_partial=True, progress=False)
+    result.model_copy(update={"method": Method(name=NASTY_NAMES[0])}).save(tmp_path / "r.json")
+
+
+def test_a_report_of_one_result(scored, cli, tmp_path, visit):
+    assert cli("report", "r.json", "--out", "report").status == 0
+    text = visit(tmp_path / "report/index.html", 375).inner_text("body")
+    for part in (
+        "By day",
+        "By subset",
+        "INCOMPLETE",
+        f"Worst images of {NASTY_NAMES[0]}",
+        "Most changed from the input",
+    ):
+        assert part in text
+
+
+def test_a_report_shows_only_the_files_that_were_scored(scored, cli, tmp_path):
+    (tmp_path / "preds").rename(tmp_path / "moved")
+    assert "no pictures" in cli("report", "r.json", "--out", "report").err
+    assert cli("report", "r.json", "--out", "report", "--preds", "moved").status == 0
+    first, second, *_ = sorted((tmp_path / "moved").iterdir())
+    shutil.copy(first, second)
+    assert "has changed" in cli("report", "r.json", "--out", "report", "--preds", "moved").err
+    (tmp_path / "report/index.html").write_text("my own page")
+    assert "did not write it" in cli("report", "r.json", "--out", "report").err

@@ -1,0 +1,134 @@
+import csv
+import html
+import io
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from markdown_it import MarkdownIt
+
+from rsbench.leaderboard import entries
+from rsbench.leaderboard.boards import board_table
+from rsbench.leaderboard.paper_tables import PAPER_TABLES
+from rsbench.leaderboard.show import all_boards, placing
+from rsbench.leaderboard.site import readme_text
+from rsbench.loaders import DATASETS, get_dataset
+from rsbench.scoring.result import Method
+from tests.leaderboard.results import NASTY_NAMES, made_up_result
+
+PUBLISHED = Path(entries.__file__).with_name("published.csv")
+
+
+def rows_of(outcome):
+    assert outcome.status == 0, outcome.err
+    return list(csv.DictReader(io.StringIO(outcome.out)))
+
+
+@pytest.fixture
+def nasty_files(tmp_path):
+    for index, name in enumerate(NASTY_NAMES):
+        made_up_result(dataset="ebb", method=Method(name=name, training_data=name)).save(
+            tmp_path / f"{index}.json"
+        )
+    return [f"{index}.json" for index in range(len(NASTY_NAMES))]
+
+
+def test_the_shipped_figures_are_the_published_ones(shared):
+    assert PUBLISHED.read_text() == (shared / "facts/published.csv").read_text()
+
+
+@pytest.mark.parametrize(("name", "source"), PAPER_TABLES.items())
+def test_the_papers_tables_match_cell_for_cell(cli, name, source):
+    rows = rows_of(cli("leaderboard", "show", "--table", name, "--format", "csv"))
+    shown = {
+        (row.get("No.") or row["Method"], column): text
+        for row in rows
+        for column, text in row.items()
+        if text and column.endswith(("PSNR", "SSIM", "LPIPS", "(M)"))
+    }
+    expected = {}
+    for row in csv.DictReader(PUBLISHED.read_text().splitlines()):
+        if row["source"].startswith(source):
+            whole = {"rsblur": "All", "betd": "Synthetic + real", "ebb": ""}.get(
+                row["dataset"], DATASETS[row["dataset"]].title
+            )
+            group = whole if row["subset"] == "all" else row["subset"].capitalize()
+            cells = {f"{group} {metric.upper()}".strip(): row[metric] for metric in ("psnr", "ssim", "lpips")}
+            key = row["source"].partition(", row ")[2] or row["method"]
+            expected |= {
+                (key, column): text
+                for column, text in (cells | {"Params (M)": row["params_m"]}).items()
+                if text
+            }
+    assert shown == expected
+
+
+def test_results_stand_among_the_published_rows_only_if_they_compare(cli, tmp_path):
+    made_up_result(33.8).save(tmp_path / "ours.json")
+    made_up_result(40, protocol="plain").save(tmp_path / "unaligned.json")
+    made_up_result(40, complete=False).save(tmp_path / "partial.json")
+    made_up_result(40, targets_digest="f").save(tmp_path / "retouched.json")
+    files = ["ours.json", "unaligned.json", "partial.json", "retouched.json"]
+    rows = {
+        row["Method"]: row for row in rows_of(cli("leaderboard", "show", "rsblur", *files, "--format", "csv"))
+    }
+    assert (rows["ours"]["Rank"], rows["ours"]["Status"]) == ("3", "measured; targets unverified")
+    assert (rows["Restormer"]["Rank"], rows["Restormer"]["Status"][:8]) == ("4", "reported")
+    for name, reason in {
+        "unaligned": "protocol plain",
+        "partial": "incomplete",
+        "retouched": "other targets",
+    }.items():
+        assert (rows[name]["Rank"], reason in rows[name]["Status"]) == ("", True)
+    assert "rank 3 of 17" in placing(made_up_result(33.8))
+    assert placing(made_up_result(complete=False)) is None
+    assert "not on gopro" in cli("leaderboard", "show", "gopro", "ours.json").err
+
+
+def test_rows_of_unknown_protocol_are_not_ranked(cli, tmp_path):
+    samples = [get_dataset("betd").describe(f"{index:05d}") for index in range(180)]
+    (result := made_up_result(20, dataset="betd", samples=samples)).save(tmp_path / "ours.json")
+    ours, *reported = rows_of(cli("leaderboard", "show", "ours.json", "--format", "csv"))
+    assert (ours["Method"], ours["Rank"], len(reported)) == ("ours", "1", 10)
+    assert all(row["Rank"] == "" and "protocol unknown" in row["Status"] for row in reported)
+    assert placing(result).startswith("Not ranked")
+
+
+def test_names_stay_text_in_markdown_csv_and_the_terminal(cli, nasty_files):
+    markdown = cli("leaderboard", "show", *nasty_files, "--format", "markdown").out
+    cells = re.findall("<td[^>]*>(.*)</td>", MarkdownIt().enable("table").render(markdown))
+    assert {html.escape(name, quote=False) for name in NASTY_NAMES} <= set(cells)
+    methods = {row["Method"] for row in rows_of(cli("leaderboard", "show", *nasty_files, "--format", "csv"))}
+    assert {name.replace("=", "'=") for name in NASTY_NAMES} <= methods
+    text = cli("leaderboard", "show", *nasty_files).out
+    assert all(name in text for name in NASTY_NAMES)
+
+
+@pytest.mark.skipif(
+    not (shutil.which("pdflatex") and shutil.which("pdftotext")), reason="needs LaTeX and Poppler"
+)
+def test_the_latex_compiles_and_names_stay_text(cli, tmp_path, nasty_files):
+    commands = [["leaderboard", "show", "--table", name] for name in PAPER_TABLES]
+    commands += [
+        ["leaderboard", "show"],
+        ["leaderboard", "show", *nasty_files],
+        ["compare", *nasty_files[2:]],
+    ]
+    body = "\\clearpage\n".join(cli(*command, "--format", "latex").out for command in commands)
+    preamble = "\\documentclass{article}\\usepackage{booktabs,graphicx}\\begin{document}\n"
+    (tmp_path / "tables.tex").write_text(f"{preamble}{body}\\end{{document}}")
+    subprocess.run(
+        ["pdflatex", "-halt-on-error", "-interaction=batchmode", "tables.tex"],
+        check=True,
+        capture_output=True,
+    )
+    text = subprocess.check_output(["pdftotext", "tables.pdf", "-"], text=True)
+    assert all(part in text for part in ("<script>alert(1)</script>", "a|b", "50%", "\\x", "=1+1", "35.521"))
+
+
+def test_the_committed_readme_is_current():
+    folder = Path(__file__).parents[2] / "leaderboard"
+    expected = readme_text([board_table(board) for board in all_boards(folder)])
+    assert (folder / "README.md").read_text(encoding="utf-8") == expected, "run: rsbench leaderboard build"
