@@ -7,7 +7,7 @@ demo: .venv/.installed
 	$(BIN)/rsbench demo
 
 test: .venv/.installed-dev
-	$(BIN)/pytest -n auto --maxprocesses 8 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 8 --dist loadfile
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

@@ -1,1 +1,1 @@
-"""Speed and memory measurements. Run one as `python -m benchmarks.scoring`."""
+"""Speed and memory measurements. Run them with `python -m benchmarks [NAME...]`."""

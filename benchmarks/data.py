@@ -7,7 +7,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from benchmarks.timing import SAMPLES
+from benchmarks.timing import SAMPLES, work_folder
 from rsbench.images import read_image, write_image
 from rsbench.loaders import get_dataset
 from rsbench.parallel import parallel_map
@@ -65,3 +65,24 @@ def write_pairs(folder: Path, count: int) -> list[tuple[Path, Path]]:
 
     list(parallel_map(write, range(count)))
     return paths
+
+
+def link(source: Path, destination: Path) -> None:
+    if not destination.exists():
+        destination.parent.mkdir(parents=True, exist_ok=True)
+        destination.hardlink_to(source)
+
+
+def linked_rsblur(folder: Path, split: str, count: int, frames: bool = False) -> None:
+    """Full-size samples in RSBlur's layout, and predictions, as links to 100 distinct pairs."""
+    pairs = write_pairs(work_folder("scoring"), 100)
+    if not (mask := work_folder("scoring") / "mask.png").exists():
+        write_image(mask, cv2.blur((enlarged("gopro-1", "sharp") == 255) * np.uint8(255), (9, 3)))
+    for index, sample in enumerate(get_dataset("rsblur").official_samples()[split][:count]):
+        (blur, sharp), shot = pairs[index % len(pairs)], sample.id.replace("_", "/")
+        files = {"real_blur/real_blur": blur, "gt/gt_sharp": sharp, "avg65_img/avg_blur": blur}
+        for name, source in (files | {"avg65_mask_100/avg_blur": mask}).items():
+            link(source, folder / "RSBlur" / shot / f"{name}.png")
+        for frame in range(9 * frames):
+            link(pairs[(index + frame) % len(pairs)][1], folder / "RSBlur_sharps" / shot / f"{frame}.png")
+        link(blur, folder / "preds" / f"{sample.id}.png")

@@ -31,8 +31,8 @@ _SMALL = "crop=64 batch_size=8 crops_per_decode=32 learning_rate=1e-3 schedule=c
 # The model, its data, its steps and its changes.
 RUNS = {
     "srn": ("srn", "full", 8_000, f"{_SMALL} network.width=16 network.blocks=1"),
-    "mimo-unet": ("mimo-unet", "full", 6_000, f"{_SMALL} network.width=16 network.blocks=2"),
-    "mimo-unet-plain": ("mimo-unet", "srgb", 6_000, f"{_SMALL} network.width=16 network.blocks=2"),
+    "mimo-unet": ("mimo-unet", "full", 5_000, f"{_SMALL} network.width=16 network.blocks=2"),
+    "mimo-unet-plain": ("mimo-unet", "srgb", 5_000, f"{_SMALL} network.width=16 network.blocks=2"),
     "ebokehnet-s": ("ebokehnet-s", "bokeh", 2_500, f"{_SMALL} network.middle_blocks=2"),
 }
 
@@ -56,12 +56,10 @@ def make_data(folder: Path, kind: str) -> None:
             ]
             run_rsbench("synth", "bokeh", SAMPLES / "matte", *options)
         else:
-            options += [
-                "--variant",
-                kind if split == "train" else "full",
-                "--copies",
-                40 if split == "train" else 6,
-            ]
+            # Networks this small cannot learn GoPro_U's longest shakes in minutes.
+            variant = folder / f"{kind if split == 'train' else 'full'}.toml"
+            variant.write_text(f'base = "{variant.stem}"\nkernel_sizes = [5, 15]\n')
+            options += ["--variant", variant, "--copies", 40 if split == "train" else 6]
             run_rsbench("synth", "images", photographs, *options)
 
 

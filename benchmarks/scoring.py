@@ -141,7 +141,3 @@ def main() -> None:
     unaligned(pairs, options)
     perceptual(folder, pairs)
     print(f"\nrsbench --help: {best_seconds(lambda: run_rsbench('--help'), 5):.2f} s")
-
-
-if __name__ == "__main__":
-    main()

@@ -26,9 +26,11 @@ def home() -> Path:
     return Path(os.environ.get("RSBENCH_HOME") or platformdirs.user_data_path("rsbench")).expanduser()
 
 
-def absolute(path: StrPath) -> Path:
+def absolute(path: StrPath, start: StrPath = "") -> Path:
     """The path as typed, made absolute; links are not followed, so folder names keep their meaning."""
-    return Path(os.path.abspath(os.path.expanduser(path)))
+    if "\0" in os.fspath(path):
+        raise InputError(f"{os.fspath(path)!r} is not a path: it holds a NUL character. Correct it.")
+    return Path(os.path.abspath(os.path.join(start, os.path.expanduser(path))))
 
 
 def existing_folder(path: StrPath, purpose: str) -> Path:

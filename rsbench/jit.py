@@ -4,6 +4,7 @@ Kernels index with unsigned integers (`u64`): a signed index could count from th
 for that stops LLVM from vectorising the loop.
 """
 
+from functools import partial
 from typing import Any
 
 import numba
@@ -13,6 +14,9 @@ import numpy as np
 u64: Any = np.uint64
 f32: Any = np.float32
 
+# Without inlining, new and cached code call different copies of a helper, which round differently.
+_compile = partial(numba.njit, cache=True, nogil=True, forceinline=True, error_model="numpy")
+
 # Sums may be reordered, so that they vectorise, but NaN and infinity keep their meaning.
-kernel = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})
-exact_kernel = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
+kernel = _compile(fastmath={"reassoc", "contract", "nsz"})
+exact_kernel = _compile(fastmath={"contract"})

@@ -12,7 +12,7 @@ _LARGE = 1_000_000
 
 def to_tensor(pixels: Pixels) -> Tensor:
     """A view of the same levels, channels first in shape and last in memory."""
-    return torch.from_numpy(np.require(pixels, requirements="CW")).movedim(-1, -3)
+    return torch.from_numpy(np.require(pixels, requirements=["C", "W"])).movedim(-1, -3)
 
 
 def to_unit(image: Tensor) -> Tensor:

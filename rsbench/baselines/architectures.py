@@ -22,7 +22,7 @@ class MimoShape(StrictModel):
     family: Literal["mimo-unet"] = "mimo-unet"
     width: _Width = 32
     blocks: _Blocks = 8
-    dropout: float = Field(0, ge=0, lt=1)
+    dropout: float = Field(default=0, ge=0, lt=1)
 
 
 class BokehShape(StrictModel):
@@ -40,7 +40,7 @@ class BokehShape(StrictModel):
     position_at_ends: bool = False
     conditioned: bool = True
     """False for data without lenses, such as EBB!: constants then stand in."""
-    pooling_crop: int | None = Field(None, ge=8)
+    pooling_crop: int | None = Field(default=None, ge=8)
     """The training crop that sets the windows of local pooling; None pools globally."""
 
     @model_validator(mode="after")

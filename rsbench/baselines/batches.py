@@ -13,6 +13,7 @@ from rsbench.baselines.networks import Context, Network
 from rsbench.baselines.training_set import TrainingSet
 from rsbench.images import Pixels, to_float
 from rsbench.pixels import to_tensor, to_unit
+from rsbench.synth.pipeline import Layers
 
 
 class Batch(NamedTuple):
@@ -27,7 +28,7 @@ def make_batch(
     layers = [_stack(layer, device) for layer in zip(*(crop.layers for crop in crops), strict=True)]
     if data.synthesizer:
         drawn = [data.sources[crop.index].draw(data.synthesizer, crop.serial) for crop in crops]
-        pair = data.synthesizer.render(drawn, *layers, margin=data.margin)
+        pair = data.synthesizer.render(drawn, Layers(*layers), data.margin)
         image, target = pair.blur, pair.target
     else:
         image, target = to_unit(layers[0]), to_unit(layers[1])

@@ -101,7 +101,7 @@ def load_model(weights: StrPath, **bokeh_changes: Any) -> Model:
         raise InputError(
             f"{path} holds no {WEIGHTS_NAME}. Name a run that has saved one, or a file of weights."
         )
-    content = bundle or read_tensors(path)
+    content: Mapping[str, Any] = bundle or read_tensors(path)
     try:
         found = (
             Imported(run.model, run.shape, _weights_of(content)) if run else import_official(content, path)

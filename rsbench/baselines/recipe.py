@@ -49,33 +49,33 @@ class Recipe(StrictModel):
     """Synthesise the inputs with this; None trains on the dataset's own."""
     init: str | None = None
     """Weights to start from."""
-    seed: int = Field(0, ge=0, lt=2**63)
+    seed: int = Field(default=0, ge=0, lt=2**63)
 
-    steps: int | None = Field(None, ge=1, le=_MAX_STEPS)
-    epochs: float | None = Field(None, gt=0, le=1e6)
+    steps: int | None = Field(default=None, ge=1, le=_MAX_STEPS)
+    epochs: float | None = Field(default=None, gt=0, le=1e6)
     batch_size: int = Field(ge=1, le=4096)
     """Across all ranks."""
     crop: int = Field(ge=16, le=4096)
     flips: Literal["none", "horizontal", "both"]
-    quarter_turns: tuple[Literal[0, 1, 2, 3], ...] = Field((0,), min_length=1)
+    quarter_turns: tuple[Literal[0, 1, 2, 3], ...] = Field(default=(0,), min_length=1)
     """Drawn from evenly; repeat an entry to favour it."""
 
     loss: Literal["mse", "l1", "l1-fft", "l1-ssim-vgg"]
     vgg_weights: str | None = None
     learning_rate: float = Field(gt=0, le=10)
     schedule: Literal["polynomial", "halving", "cosine", "constant"]
-    final_learning_rate: float = Field(0, ge=0, le=10)
-    warmup_share: float = Field(0, ge=0, lt=1)
+    final_learning_rate: float = Field(default=0, ge=0, le=10)
+    warmup_share: float = Field(default=0, ge=0, lt=1)
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
 
-    crops_per_decode: int | None = Field(None, ge=1, le=256)
+    crops_per_decode: int | None = Field(default=None, ge=1, le=256)
     """By default, enough to cover half of an image, and at most 16."""
-    mixing_images: int = Field(8, ge=1, le=256)
-    cache_gb: float = Field(20, gt=0)
-    checkpoint_every: int = Field(1000, ge=1)
-    validate_every: int = Field(2000, ge=1)
+    mixing_images: int = Field(default=8, ge=1, le=256)
+    cache_gb: float = Field(default=20, gt=0)
+    checkpoint_every: int = Field(default=1000, ge=1)
+    validate_every: int = Field(default=2000, ge=1)
     validation_split: str | None = None
-    validation_images: int = Field(32, ge=0)
+    validation_images: int = Field(default=32, ge=0)
     tests: tuple[Test, ...] = ()
 
     @model_validator(mode="after")
@@ -179,7 +179,5 @@ def _anchored(values: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     for key in _PATH_KEYS:
         if isinstance(text := values.get(key), str | os.PathLike):
             is_name = key == "variant" and not str(text).lower().endswith(".toml")
-            anchored[key] = (
-                None if not text else text if is_name else str(absolute(folder / os.path.expanduser(text)))
-            )
+            anchored[key] = None if not text else text if is_name else str(absolute(text, folder))
     return anchored

@@ -15,7 +15,8 @@ from rsbench.loaders import LocalDataset, Sample, Split, open_dataset
 from rsbench.loaders.locations import how_to_get
 from rsbench.progress import notify
 from rsbench.synth.dataset_sources import dataset_sources
-from rsbench.synth.sources import Layers, Source
+from rsbench.synth.pipeline import Layers
+from rsbench.synth.sources import Source
 from rsbench.synth.synthesizer import Synthesizer
 
 # The authors' crops carry this much through the camera, since demosaicing spoils the border.

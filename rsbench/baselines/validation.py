@@ -7,6 +7,7 @@ from torch import Tensor
 
 from rsbench.baselines.conditioning import lens_inputs
 from rsbench.baselines.inference import Restorer
+from rsbench.baselines.losses import similarity
 from rsbench.baselines.networks import Network
 from rsbench.errors import InputError
 from rsbench.images import read_image
@@ -20,7 +21,7 @@ def validate_quickly(
 ) -> tuple[dict[str, float], Tensor | None]:
     """Unaligned means over every rank's samples, and this rank's last input, output and target."""
     from torchmetrics import MeanMetric
-    from torchmetrics.functional.image import peak_signal_noise_ratio, structural_similarity_index_measure
+    from torchmetrics.functional.image import peak_signal_noise_ratio
 
     means = {name: MeanMetric().to(device) for name in ("psnr", "ssim")}
     restore, picture = Restorer(network.eval(), bfloat16=bfloat16), None
@@ -34,7 +35,7 @@ def validate_quickly(
             0, 1
         )
         means["psnr"].update(peak_signal_noise_ratio(output, target, data_range=1.0).clamp(max=PSNR_CAP_DB))
-        means["ssim"].update(structural_similarity_index_measure(output[None], target[None], data_range=1.0))
+        means["ssim"].update(similarity(output[None], target[None]))
         picture = torch.cat([image, output, target], 2)
     network.train()
     if not samples:

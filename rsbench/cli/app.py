@@ -25,6 +25,7 @@ for module in (demo, evaluate, data, synth, train, predict, reproduce, compare, 
 _REMEDIES = {
     errno.ENOSPC: "Free some space and run the same command again: finished work is kept.",
     errno.EDQUOT: "Free some space and run the same command again: finished work is kept.",
+    errno.EFBIG: "Free some space, or choose a disk that allows larger files: finished work is kept.",
     errno.EACCES: "Check its permissions, or choose another place (RSBENCH_HOME moves the caches).",
     errno.EROFS: "Choose a place that can be written to (RSBENCH_HOME moves the caches).",
     errno.ENOENT: "Check the path.",

@@ -64,13 +64,14 @@ def board_table(board: Board) -> Table:
     best = best_texts([row.entry for row in board.rows if row.rank], keys)
     sources = list(dict.fromkeys(_work(entry) for entry in entries if entry.source))
     has_code = any(entry.method.code for entry in entries)
-    columns = [
-        Column("Rank", numeric=True),
-        Column("Method"),
-        Column("Trained on"),
+    # The scores come first, so that a phone shows them without scrolling.
+    columns = [Column("Rank", numeric=True), Column("Method"), *score_columns(board.dataset, keys)]
+    columns += [
         Column("Params (M)", numeric=True),
+        Column("Trained on"),
+        Column("Status"),
+        *[Column("Code")] * has_code,
     ]
-    columns += [*score_columns(board.dataset, keys), Column("Status"), *[Column("Code")] * has_code]
     rows = []
     for row in board.rows:
         entry, method = row.entry, row.entry.method
@@ -80,9 +81,9 @@ def board_table(board: Board) -> Table:
             [
                 Cell(str(row.rank or "")),
                 Cell(name, link=method.paper),
-                Cell(method.training_data or ""),
-                Cell(size_text(entry)),
                 *score_cells(entry, keys, best if row.rank else {}),
+                Cell(size_text(entry)),
+                Cell(method.training_data or ""),
                 Cell("; ".join([status, *row.remarks])),
                 *[Cell("code" if method.code else "", link=method.code)] * has_code,
             ]

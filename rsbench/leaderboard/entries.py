@@ -17,6 +17,8 @@ STANDARD_LPIPS = "lpips:alex.v0.1|lpips-weights:imagenet"
 
 # How the published figures were scored. Nobody knows for BETD and EBB!.
 _PUBLISHED_PROTOCOLS = {"rsblur": "rsblur", "realblur-j": "rsblur", "bsd": "rsblur"}
+# Their sources give no sizes; these are counted from rsbench's own implementations.
+_COUNTED_MILLIONS = {"SRN-DeblurNet": 6.88, "MIMO-UNet": 6.81, "MIMO-UNet+": 16.11}
 
 Key = tuple[str, str]
 """A subset and a metric."""
@@ -47,7 +49,7 @@ def published_entries() -> tuple[Entry, ...]:
     entries = []
     for (dataset, name, trained_on, source), subsets in rows.items():
         texts = {(row["subset"], metric): row[metric] for row in subsets for metric in METRICS if row[metric]}
-        size = float(subsets[0]["params_m"]) if subsets[0]["params_m"] else None
+        size = float(subsets[0]["params_m"]) if subsets[0]["params_m"] else _COUNTED_MILLIONS.get(name)
         method = Method(name=name, training_data=trained_on or None, parameters_m=size)
         protocol = _PUBLISHED_PROTOCOLS.get(dataset)
         entries.append(

@@ -152,7 +152,8 @@ class Gallery:
             caption + remark + "; alignment failed" * scores.fallback,
             label,
             self._run.name,
-            *(_url(_fitted(image, _VIEW_SIDE), ".jpg") for image in (before, after)),
+            before=_url(_fitted(before, _VIEW_SIDE), ".jpg"),
+            after=_url(_fitted(after, _VIEW_SIDE), ".jpg"),
             details={name: _url(image[window], ".png") for name, image in crops.items()},
             error_map=_url(heat[..., ::-1], ".jpg"),
         )

@@ -8,8 +8,10 @@ from contextlib import contextmanager
 
 import matplotlib
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from rsbench.leaderboard.boards import Board
@@ -17,7 +19,7 @@ from rsbench.leaderboard.boards import Board
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"]
 _STYLE = {
-    "axes.prop_cycle": matplotlib.cycler(color=_COLOURS),
+    "axes.prop_cycle": cycler(color=_COLOURS),
     "axes.spines.top": False,
     "axes.spines.right": False,
     "font.size": 10,
@@ -48,9 +50,10 @@ def histogram(label: str, series: Mapping[str, np.ndarray]) -> str:
 
 
 def size_plot(board: Board) -> str | None:
-    """PSNR against parameters, for the rows that give both."""
-    rows = [row for row in board.rows if row.entry.method.parameters_m and row.entry.psnr is not None]
-    if not rows:
+    """Each method's best PSNR against its parameters, if the methods differ in size."""
+    sized = [row for row in board.rows if row.entry.method.parameters_m and row.entry.psnr is not None]
+    rows = list({row.entry.method.name: row for row in reversed(sized)}.values())[::-1]
+    if len({row.entry.method.parameters_m for row in rows}) < 2:
         return None
     with _axes("Parameters (millions)", "PSNR (dB)") as axes:
         kinds: dict[str, list[tuple[float, float]]] = {}
@@ -63,10 +66,12 @@ def size_plot(board: Board) -> str | None:
                 axes.annotate(name, point, (0, 5), textcoords="offset points", ha="center", fontsize=8)
         marks = [axes.scatter(*zip(*points, strict=True)) for points in kinds.values()]
         axes.set_xscale("log")
-        axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         axes.xaxis.set_major_formatter("{x:g}")
         axes.xaxis.set_minor_formatter(NullFormatter())
-        axes.margins(0.14)
+        axes.margins(y=0.14)
+        sizes = [size for points in kinds.values() for size, _ in points]
+        axes.set_xlim(min(sizes) / 1.8, max(sizes) * 1.8)
         _legend(axes, marks, list(kinds))
         return _svg(axes)
 
@@ -79,8 +84,8 @@ def _axes(across: str, up: str) -> Iterator[Axes]:
         yield Figure((5.2, 3.4), layout="constrained").add_subplot(xlabel=across, ylabel=up)
 
 
-def _legend(axes: Axes, handles: Sequence[object], names: Sequence[str]) -> None:
-    axes.figure.legend(handles, list(map(_short, names)), loc="outside upper center", ncols=2)  # type: ignore[arg-type]
+def _legend(axes: Axes, handles: Sequence[Artist], names: Sequence[str]) -> None:
+    axes.figure.legend(handles, list(map(_short, names)), loc="outside upper center", ncols=2)
 
 
 def _short(name: str) -> str:

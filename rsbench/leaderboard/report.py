@@ -63,7 +63,7 @@ def write_report(
     write_page(
         page,
         "report.html",
-        title=f"{', '.join(results)} on {describe_data(first)}",
+        title=f"{describe_data(first)}: {' and '.join(results)}",
         protocol=first.protocol,
         signatures=list(dict.fromkeys(result.signature for result in results.values())),
         warnings=list(dict.fromkeys(note for result in results.values() for note in caveats(result))),
@@ -85,9 +85,8 @@ def write_report(
 
 def _gallery(results: Mapping[str, Result], preds: Sequence[StrPath], root: StrPath | None) -> Gallery:
     runs = []
-    for (name, result), place in zip(
-        results.items(), preds or [r.sources.preds for r in results.values()], strict=True
-    ):
+    for index, (name, result) in enumerate(results.items()):
+        place = preds[index] if preds else result.sources.preds
         if place is None:
             raise InputError(f"{name} does not say where its predictions are. Pass --preds DIR.")
         runs.append(Run.open(name, result, absolute(place)))

@@ -29,7 +29,7 @@ def show(
             f"{strays[0].method.name} was scored on {strays[0].dataset or 'a folder'}, not on "
             f"{' or '.join(sorted(names))}. Leave the dataset's name out to see it."
         )
-    wanted = names or {entry.dataset for entry in own} or DATASETS.keys()
+    wanted = {*names, *(entry.dataset for entry in own)} or DATASETS.keys()
     entries = [
         entry for entry in (*published_entries(), *submitted_entries(folder), *own) if entry.dataset in wanted
     ]

@@ -38,7 +38,7 @@ class SplitRecord(StrictModel):
 
 class Manifest(StrictModel):
     format: Literal[1] = 1
-    name: str = Field("synthetic", pattern=r"^[a-z][a-z0-9-]{0,63}$")
+    name: str = Field(default="synthetic", pattern=r"^[a-z][a-z0-9-]{0,63}$")
     task: Literal["deblurring", "bokeh"] = "deblurring"
     protocol: str = "plain"
     stand_in: bool = False

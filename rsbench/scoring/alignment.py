@@ -6,7 +6,7 @@ import numpy as np
 
 from rsbench.jit import exact_kernel, f32, kernel, u64
 from rsbench.scoring.ecc import fit_homography
-from rsbench.scoring.sampling import Array, grid_fraction, lands_inside, row_offsets, run_end
+from rsbench.scoring.sampling import Array, grid_fraction, lands_inside, next_run, row_offsets
 
 
 @dataclass(frozen=True)
@@ -63,16 +63,11 @@ def _resample(
         _cubic_weights(offset_y, weights_y)
         start = 0
         while start < width:
-            end = run_end(offset_x, offset_y, start)
-            shift, top = int(np.floor(offset_x[start])), y + int(np.floor(offset_y[start]))
-            first = last = end
-            if 1 <= top < height - 2:
-                first = min(max(start, 1 - shift), end)
-                last = max(min(end, width - 2 - shift), first)
-                for channel in range(3):
-                    _resample_interior(source, channel, y, top, shift, first, last, weights_x, weights_y, out)
-                for step in range(last - first):
-                    valid[y, u64(first) + u64(step)] = True
+            first, last, end, shift, top = next_run(offset_x, offset_y, start, y, height)
+            for channel in range(3):
+                _resample_interior(source, channel, y, top, shift, first, last, weights_x, weights_y, out)
+            for step in range(last - first):
+                valid[y, u64(first) + u64(step)] = True
             for border_start, border_end in ((start, first), (last, end)):
                 for x in range(border_start, border_end):
                     source_x, source_y = x + np.float64(offset_x[x]), y + np.float64(offset_y[x])

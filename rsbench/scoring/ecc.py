@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from rsbench.jit import exact_kernel, f32, kernel, u64
-from rsbench.scoring.sampling import Array, grid_fraction, lands_inside, row_offsets, run_end
+from rsbench.scoring.sampling import Array, grid_fraction, lands_inside, next_run, row_offsets
 
 MAX_ITERATIONS = 100
 SETTLED_PIXELS = 0.005
@@ -150,13 +150,8 @@ def _sample_row(image: Array, y: int, offset_x: Array, offset_y: Array, level: f
     height, width = image.shape
     start = 0
     while start < width:
-        end = run_end(offset_x, offset_y, start)
-        shift, top = int(np.floor(offset_x[start])), y + int(np.floor(offset_y[start]))
-        first = last = end
-        if 1 <= top < height - 2:
-            first = min(max(start, 1 - shift), end)
-            last = max(min(end, width - 2 - shift), first)
-            _sample_interior(image, top, shift, first, last, offset_x, offset_y, level, row)
+        first, last, end, shift, top = next_run(offset_x, offset_y, start, y, height)
+        _sample_interior(image, top, shift, first, last, offset_x, offset_y, level, row)
         for x in range(start, first):
             _sample_border(image, x, y, offset_x[x], offset_y[x], level, row)
         for x in range(last, end):

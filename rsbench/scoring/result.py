@@ -8,7 +8,7 @@ from contextlib import suppress
 from operator import attrgetter
 from pathlib import Path
 from statistics import fmean
-from typing import Annotated, Literal, Self
+from typing import Annotated, Final, Literal, Self
 
 from pydantic import Field, JsonValue, PlainSerializer, StringConstraints, model_validator
 
@@ -16,7 +16,7 @@ from rsbench.errors import InputError
 from rsbench.files import StrPath, absolute, write_atomic
 from rsbench.userfiles import MEGABYTE, StrictModel, read_json
 
-FORMAT = 1
+FORMAT: Final = 1
 MAX_RESULT_BYTES = 500 * MEGABYTE
 METRICS = ("psnr", "ssim", "lpips")
 REGIONS = ("foreground", "background")
@@ -33,8 +33,8 @@ Decibels = Annotated[
 
 class Scores(StrictModel):
     psnr: Decibels | None = None
-    ssim: float | None = Field(None, ge=-1.01, le=1.01)
-    lpips: float | None = Field(None, ge=-1e6, le=1e6)
+    ssim: float | None = Field(default=None, ge=-1.01, le=1.01)
+    lpips: float | None = Field(default=None, ge=-1e6, le=1e6)
 
 
 class PairScores(Scores):
@@ -87,8 +87,8 @@ class Method(StrictModel):
     paper: _Url | None = None
     code: _Url | None = None
     training_data: _Text | None = None
-    parameters_m: float | None = Field(None, ge=0, le=1e6)
-    tricks: tuple[_Text, ...] = Field((), max_length=20)
+    parameters_m: float | None = Field(default=None, ge=0, le=1e6)
+    tricks: tuple[_Text, ...] = Field(default=(), max_length=20)
     """At test time: self-ensemble, tiles, local pooling."""
 
 

@@ -38,7 +38,21 @@ def row_offsets(warp: Array, y: int, offset_x: Array, offset_y: Array, inverse_d
 
 
 @kernel
-def run_end(offset_x: Array, offset_y: Array, start: int) -> int:
+def next_run(
+    offset_x: Array, offset_y: Array, start: int, y: int, height: int
+) -> tuple[int, int, int, int, int]:
+    """The run that begins at `start`, as (first, last, end, shift, top).
+
+    Column x reads around source pixel (x + shift, top). From `first` to `last`, all 4x4 neighbours exist.
+    """
+    end = _run_end(offset_x, offset_y, start)
+    shift, top = int(np.floor(offset_x[start])), y + int(np.floor(offset_y[start]))
+    first = min(max(start, 1 - shift), end) if 1 <= top < height - 2 else end
+    return first, max(min(end, len(offset_x) - 2 - shift), first), end, shift, top
+
+
+@kernel
+def _run_end(offset_x: Array, offset_y: Array, start: int) -> int:
     """The first column after `start` whose offsets have other whole parts."""
     width = len(offset_x)
     whole_x, whole_y = np.floor(offset_x[start]), np.floor(offset_y[start])

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -73,7 +74,11 @@ class _BokehJob:
                 folder / name, to_pixels(render_bokeh(background, foreground, alpha, lens, disparity))
             )
         write_image(folder / files["alpha"], alpha)
-        parameters = {"source_lens": source_lens, "target_lens": target_lens, "disparity": disparity}
+        parameters: dict[str, Any] = {
+            "source_lens": source_lens,
+            "target_lens": target_lens,
+            "disparity": disparity,
+        }
         names = {"cutout": self.cutout.image.name, "background": self.background.name}
         return Entry(
             id=self.id,
@@ -81,7 +86,7 @@ class _BokehJob:
             scene=self.background.stem,
             subset="synthetic",
             parameters=parameters | names,
-        )  # type: ignore[arg-type]
+        )
 
 
 def synthesize_bokeh(
@@ -189,7 +194,7 @@ def _place(
     height, width = (max(1, int(side * scale)) for side in alpha.shape)
     # Weighted by alpha, so that whatever colour hides behind transparent pixels cannot bleed in.
     weighted, alpha = _resize(colour * alpha[..., None], (width, height)), _resize(alpha, (width, height))
-    left = rng.integers(size[0] - width + 1)
+    left = int(rng.integers(size[0] - width + 1))
     around = (size[1] - height, 0, left, size[0] - width - left, cv2.BORDER_CONSTANT)
     colour = quantize(weighted / np.maximum(alpha, 1e-6)[..., None])
     return cv2.copyMakeBorder(colour, *around), cv2.copyMakeBorder(quantize(alpha), *around)

@@ -184,7 +184,11 @@ def _read(path: Path) -> _Raw:
         raise InputError(f"{path} is not a file of under 1 GB. Name a RAW photograph.")
     try:
         with rawpy.imread(str(path)) as raw:
-            if raw.raw_type != rawpy.RawType.Flat or raw.num_colors != 3 or raw.raw_pattern.shape != (2, 2):
+            if (
+                raw.raw_type != rawpy.RawType.Flat
+                or raw.num_colors != 3
+                or np.asarray(raw.raw_pattern).shape != (2, 2)
+            ):
                 raise InputError(
                     f"{path} has no RGB Bayer mosaic, which the pipeline models. Use another camera."
                 )

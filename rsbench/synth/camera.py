@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from rsbench.errors import choose
+from rsbench.files import absolute
 from rsbench.userfiles import StrictModel, read_toml, validate
 
 BayerPattern = Annotated[
@@ -33,7 +34,7 @@ class Setting(StrictModel):
     red_gain: float = Field(ge=0.05, le=20)
     blue_gain: float = Field(ge=0.05, le=20)
     srgb_to_camera: Matrix | None = None
-    weight: float = Field(1, gt=0, le=1e9)
+    weight: float = Field(default=1, gt=0, le=1e9)
 
 
 class Camera(StrictModel):
@@ -44,9 +45,9 @@ class Camera(StrictModel):
     srgb_to_camera: Matrix | None = None
     """From linear sRGB to white-balanced camera values, for settings without their own."""
     settings: tuple[Setting, ...] = Field(min_length=1)
-    bayer_patterns: tuple[BayerPattern, ...] = Field(("RGGB", "GRBG", "GBRG", "BGGR"), min_length=1)
+    bayer_patterns: tuple[BayerPattern, ...] = Field(default=("RGGB", "GRBG", "GBRG", "BGGR"), min_length=1)
     response: tuple[Annotated[float, Field(ge=-1e6, le=1e6)], ...] | None = Field(
-        None, min_length=2, max_length=20
+        default=None, min_length=2, max_length=20
     )
     """A polynomial, lowest order first, that replaces the sRGB curve on the blur and the target."""
     black_level: float | None = None
@@ -63,7 +64,7 @@ class Camera(StrictModel):
 def load_camera(name: str, relative_to: Path) -> Camera:
     """A built-in camera, or a TOML file."""
     if name.lower().endswith(".toml"):
-        path = relative_to / Path(name).expanduser()
+        path = absolute(name, relative_to)
         return validate(Camera, read_toml(path), path)
     return _built_in(choose("camera", name, sorted(path.stem for path in _FOLDER.glob("*.toml"))))
 

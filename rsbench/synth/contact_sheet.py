@@ -38,10 +38,10 @@ def _tiles(folder: Path, entry: Entry) -> dict[str, Image.Image]:
         )
     width, height = images["input"].size
     coarse = [np.asarray(images[role].reduce(4), np.float32) for role in ("input", "target")]
-    change = Image.fromarray(np.abs(coarse[0] - coarse[1]).mean(2)).reduce(16)
-    y, x = np.unravel_index(np.argmax(change), change.size[::-1])
-    left = int(max(0, min(64 * x + 32 - _WIDTH // 2, width - _WIDTH)))
-    top = int(max(0, min(64 * y + 32 - _HEIGHT // 2, height - _HEIGHT)))
+    change = np.asarray(Image.fromarray(np.abs(coarse[0] - coarse[1]).mean(2)).reduce(16))
+    y, x = divmod(int(change.argmax()), change.shape[1])
+    left = max(0, min(64 * x + 32 - _WIDTH // 2, width - _WIDTH))
+    top = max(0, min(64 * y + 32 - _HEIGHT // 2, height - _HEIGHT))
     box = (left, top, min(width, left + _WIDTH), min(height, top + _HEIGHT))
     details = {f"{role}, full size": images[role].crop(box) for role in ("input", "target")}
     for image in images.values():

@@ -44,7 +44,7 @@ def blur_with_kernels(sharp: Tensor, kernels: Tensor, linear_light: bool) -> tup
     def blurred(values: Tensor) -> Tensor:
         result = _convolve_spectrum(values, spectrum, size, radius).contiguous()
         # Rounding must neither leave 0..1 nor keep a fully white area from reaching 1.
-        return F.threshold_(result, _FFT_ERROR, 0).mul_(1 + _FFT_ERROR).clamp_(max=1)
+        return F.threshold(result, _FFT_ERROR, 0, inplace=True).mul_(1 + _FFT_ERROR).clamp_(max=1)
 
     for top, left in product(range(0, height, step), range(0, width, step)):
         tile = padded[..., top : top + step + 2 * radius, left : left + step + 2 * radius]

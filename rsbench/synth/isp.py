@@ -43,13 +43,21 @@ class Sensor:
         noise = [(max(p.shot_gain or 0, _LEAST_SHOT_GAIN), p.read_std) for p in parameters]
         self._shot_gain, self._read_std = torch.tensor(noise, device=device).T[..., None, None, None]
         self._count = len(parameters)
+        self._last_cells: Tensor | None = None
 
     def capture(self, linear: Tensor, random: RandomLevels) -> Tensor:
-        """Noisy RAW cells, (samples, 4, height / 2, width / 2), of images with even sides."""
+        """Noisy RAW cells, (samples, 4, height / 2, width / 2), of images with even sides.
+
+        A later call is the next band down, which overlaps this one and shares its noise there.
+        """
         balanced = self._convolve(_channels_last(linear), self._mosaic, stride=2).clamp_(0, 1)
         photons = balanced.mul_(1 / (self._gains.view(-1, 4, 1, 1) * self._shot_gain))
         shot, dither, read = (random.like(photons) for _ in range(3))
-        return poisson(photons, shot, dither).mul_(self._shot_gain).addcmul_(normal(read), self._read_std)
+        raw = poisson(photons, shot, dither).mul_(self._shot_gain).addcmul_(normal(read), self._read_std)
+        if self._last_cells is not None:
+            raw[:, :, :BORDER] = self._last_cells
+        self._last_cells = raw[:, :, -BORDER:]
+        return raw
 
     def develop(self, raw: Tensor) -> Tensor:
         """Linear sRGB in 0..1, smaller than the captured images by `BORDER` on each side."""

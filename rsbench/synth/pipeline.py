@@ -1,6 +1,7 @@
 """From a base blur to a realistic one: saturation, noise and the camera, for a batch on any device."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -16,48 +17,59 @@ from rsbench.synth.variants import Variant
 _BAND_PIXELS = 100_000
 
 
+class Layers(NamedTuple):
+    """A base blur and what goes with it."""
+
+    blur: Tensor
+    sharp: Tensor
+    mask: Tensor | None = None
+    real: Tensor | None = None
+    """The real blurred image, for oracle saturation."""
+
+    def map(self, function: Callable[[Tensor], Tensor]) -> "Layers":
+        return Layers._make(layer if layer is None else function(layer) for layer in self)
+
+
 def render_blur(
-    variant: Variant,
-    parameters: Sequence[Parameters],
-    base: Tensor,
-    mask: Tensor | None,
-    real: Tensor | None = None,
-    margin: int = 0,
+    variant: Variant, parameters: Sequence[Parameters], layers: Layers, margin: int = 0
 ) -> Tensor:
     """Render (samples, 3, height, width) encoded images, and cut `margin` pixels from each side."""
+    kept = trim(layers.blur, margin)
     if variant.noise == "none" and variant.saturation == "none":
-        return to_unit(trim(base, margin))
-    height, width = (side - 2 * margin for side in base.shape[2:])
+        return to_unit(kept)
+    height, width = kept.shape[2:]
     border = BORDER if variant.noise == "camera" else 0
-    layers = [base, *([] if variant.saturation == "none" else [mask, real])]
-    layers = [layer if layer is None else _with_border(layer, margin, border) for layer in layers]
+    base = _with_border(layers.blur, margin, border)
+    needed = [
+        layers.mask if variant.saturation != "none" else None,
+        layers.real if variant.saturation == "oracle" else None,
+    ]
+    extras = [layer if layer is None else _with_border(layer, margin, border) for layer in needed]
     random = RandomLevels([drawn.noise_seed for drawn in parameters], base.device)
     sensor = Sensor(parameters, base.device) if border else None
     rows = max(2, _BAND_PIXELS // width // 2 * 2) if base.is_cpu else height + 1
 
-    blur, above = new_image(trim(base, margin)) if height > rows else None, None
-    for top in range(0, height, rows):
-        window = [layer if layer is None else layer[:, :, top : top + rows + 2 * border] for layer in layers]
-        linear = _saturate(variant, parameters, *window)
-        clipped = trim(linear, border).floor() if variant.saturation != "none" else None
+    def band_at(top: int) -> Tensor:
+        window = slice(top, top + rows + 2 * border)
+        mask, real = (layer if layer is None else layer[:, :, window] for layer in extras)
+        linear = _saturate(parameters, base[:, :, window], mask, real)
+        clipped = None if mask is None else trim(linear, border).floor()
         if sensor:
-            raw = sensor.capture(linear, random)
-            # Bands overlap, and must agree on the noise of the cells that they share.
-            if above is not None:
-                raw[:, :, :border] = above
-            above = raw[:, :, -border:]
-            linear = sensor.develop(raw)
-            band = respond_(_restore_(linear, clipped), variant.camera.response)
-        else:
-            band = encode_(linear)
-            if variant.noise == "gaussian":
-                noise = normal(random.like(band))
-                band.addcmul_(noise, _per_sample([drawn.gaussian_std for drawn in parameters], band))
-                band = _restore_(band.clamp_(0, 1), clipped)
-        band = band[:, :, : height - top, :width]
-        if blur is None:
-            return band
-        blur[:, :, top : top + rows] = band
+            developed = sensor.develop(sensor.capture(linear, random))
+            return respond_(_restore_(developed, clipped), variant.camera.response)[
+                :, :, : height - top, :width
+            ]
+        band = encode_(linear)
+        if variant.noise == "gaussian":
+            deviations = _per_sample([drawn.gaussian_std for drawn in parameters], band)
+            band = _restore_(band.addcmul_(normal(random.like(band)), deviations).clamp_(0, 1), clipped)
+        return band
+
+    if height <= rows:
+        return band_at(0)
+    blur = new_image(kept)
+    for top in range(0, height, rows):
+        blur[:, :, top : top + rows] = band_at(top)
     return blur
 
 
@@ -90,16 +102,12 @@ def _with_border(images: Tensor, margin: int, border: int) -> Tensor:
 
 
 def _saturate(
-    variant: Variant,
-    parameters: Sequence[Parameters],
-    base: Tensor,
-    mask: Tensor | None = None,
-    real: Tensor | None = None,
+    parameters: Sequence[Parameters], base: Tensor, mask: Tensor | None, real: Tensor | None
 ) -> Tensor:
     linear = to_linear(base)
     if mask is None:
         return linear
-    if real is not None and variant.saturation == "oracle":
+    if real is not None:
         return torch.where(mask.float() > 0, to_linear(real), linear)
     alphas = [(drawn.alpha or 0) / PEAKS.get(mask.dtype, 1) for drawn in parameters]
     return linear.addcmul_(mask.float(), _per_sample(alphas, linear)).clamp_(0, 1)

@@ -3,10 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import torch
-from torch import Tensor
 
 from rsbench.errors import InputError
 from rsbench.files import digest_of, file_version
@@ -15,16 +14,8 @@ from rsbench.pixels import to_tensor
 from rsbench.synth.inputs import MIN_SIDE
 from rsbench.synth.kernels import Kernel
 from rsbench.synth.parameters import Parameters, sample_rng
+from rsbench.synth.pipeline import Layers
 from rsbench.synth.synthesizer import Pair, Synthesizer
-
-
-class Layers(NamedTuple):
-    """A base blur and what goes with it, in the order that `Synthesizer.render` takes."""
-
-    blur: Tensor
-    sharp: Tensor
-    mask: Tensor | None = None
-    real: Tensor | None = None
 
 
 @dataclass(frozen=True)
@@ -82,7 +73,7 @@ class Source:
         """The sample, and whether its source has 16 bits."""
         drawn = self.draw(synthesizer, epoch)
         layers = self.load(synthesizer, drawn)
-        return synthesizer.render([drawn], *layers), layers.sharp.dtype == torch.uint16
+        return synthesizer.render([drawn], layers), layers.sharp.dtype == torch.uint16
 
     def record(self, drawn: Parameters) -> dict[str, Any]:
         """The drawn parameters that took part, as JSON values."""

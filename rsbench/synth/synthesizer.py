@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from rsbench.synth.inputs import as_rgb_tensor, ids_for, repeatable
 from rsbench.synth.interpolation import Midpoint, interpolate
 from rsbench.synth.kernels import normalise_kernel, shake_kernel
 from rsbench.synth.parameters import Parameters, draw
-from rsbench.synth.pipeline import render_blur, render_target, trim
+from rsbench.synth.pipeline import Layers, render_blur, render_target, trim
 from rsbench.synth.variants import DEFAULT_VARIANT, Variant, get_variant
 
 
@@ -58,7 +59,7 @@ class Synthesizer:
         sharp = as_rgb_tensor(sharp, "sharp")
         drawn = [self.draw(one, epoch) for one in ids_for(sample_id, sharp)]
         blur, mask = self.shake(sharp, drawn, kernel)
-        return self.render(drawn, blur, sharp, mask, margin=margin)
+        return self.render(drawn, Layers(blur, sharp, mask), margin)
 
     def from_frames(
         self, frames: Any, sample_id: Any, *, epoch: int = 0, real: Any = None, margin: int = 0
@@ -93,7 +94,7 @@ class Synthesizer:
         ids = ids_for(sample_id, blur)
         days = [day] * len(ids) if day is None or isinstance(day, str) else day
         drawn = [self.draw(one, epoch, its_day) for one, its_day in zip(ids, days, strict=True)]
-        return self.render(drawn, blur, sharp, mask, real, margin)
+        return self.render(drawn, Layers(blur, sharp, mask, real), margin)
 
     def shake(self, sharp: Tensor, drawn: Sequence[Parameters], kernel: Any = None) -> tuple[Tensor, Tensor]:
         """The base blur and mask of one image or a batch."""
@@ -121,41 +122,25 @@ class Synthesizer:
             exposed = interpolate(frames, self.interpolator) if self.variant.interpolate else frames
             return average_frames(exposed, self.variant.linear_light)
 
-    def render(
-        self,
-        drawn: Sequence[Parameters],
-        blur: Tensor,
-        sharp: Tensor,
-        mask: Tensor | None,
-        real: Tensor | None = None,
-        margin: int = 0,
-    ) -> Pair:
+    def render(self, drawn: Sequence[Parameters], layers: Layers, margin: int = 0) -> Pair:
         """Apply parameters from `draw`, one set for each image."""
-        self._check(blur, sharp, mask, real, margin)
-        layers = [layer if layer is None or layer.ndim == 4 else layer[None] for layer in (blur, mask, real)]
-        with repeatable(blur):
-            rendered = _joined(
+        self._check(layers, margin)
+        is_batch = layers.blur.ndim == 4
+        batch = layers if is_batch else layers.map(itemgetter(None))
+        with repeatable(batch.blur):
+            blur = _joined(
                 [
-                    render_blur(
-                        self.variant, drawn[part], *(x if x is None else x[part] for x in layers), margin
-                    )  # type: ignore[arg-type,call-arg]
-                    for part in _parts(blur.reshape(-1, *blur.shape[-3:]))
+                    render_blur(self.variant, drawn[part], batch.map(itemgetter(part)), margin)
+                    for part in _parts(batch.blur)
                 ]
             )
-            target = render_target(self.variant, sharp, margin)
-            coverage = torch.zeros_like(target) if mask is None else to_unit(trim(mask, margin))
-        is_batch = blur.ndim == 4
-        return Pair(
-            rendered if is_batch else rendered[0], target, coverage, list(drawn) if is_batch else drawn[0]
-        )
+            target = render_target(self.variant, layers.sharp, margin)
+            mask = torch.zeros_like(target) if layers.mask is None else to_unit(trim(layers.mask, margin))
+        return Pair(blur, target, mask, list(drawn)) if is_batch else Pair(blur[0], target, mask, drawn[0])
 
-    def _check(
-        self, blur: Tensor, sharp: Tensor, mask: Tensor | None, real: Tensor | None, margin: int
-    ) -> None:
-        if (
-            len(shapes := {tuple(image.shape) for image in (blur, sharp, mask, real) if image is not None})
-            > 1
-        ):
+    def _check(self, layers: Layers, margin: int) -> None:
+        blur, _, mask, real = layers
+        if len(shapes := {tuple(image.shape) for image in layers if image is not None}) > 1:
             raise InputError(f"The images of a sample must have one shape, but have {sorted(shapes)}.")
         if not 0 <= 2 * margin < min(blur.shape[-2:]):
             raise InputError(f"A margin of {margin} leaves nothing of {tuple(blur.shape[-2:])} pixels.")

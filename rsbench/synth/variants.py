@@ -47,7 +47,7 @@ class Variant(StrictModel):
     camera: Camera = Field(default_factory=lambda: load_camera("rsblur", Path()))
     alpha_range: Annotated[tuple[_Factor, _Factor], AfterValidator(_check_order)] = (0.25, 1.75)
     noise_scale_range: Annotated[tuple[_Factor, _Factor], AfterValidator(_check_order)] = (0.5, 1.5)
-    gaussian_std: float = Field(0.0112, ge=0, le=1)
+    gaussian_std: float = Field(default=0.0112, ge=0, le=1)
     kernel_sizes: Annotated[tuple[_Side, _Side], AfterValidator(_check_order)] = (5, 29)
 
 
@@ -80,7 +80,7 @@ def get_variant(name: StrPath | Variant = DEFAULT_VARIANT, relative_to: Path = P
         return name
     name = os.fspath(name)
     if name.lower().endswith(".toml"):
-        path = absolute(relative_to / Path(name).expanduser())
+        path = absolute(name, relative_to)
         content = read_toml(path)
         # A camera file stands for the full pipeline with that camera.
         own = {"name": path.stem} | ({"camera": str(path)} if "shot_gain" in content else content)

@@ -60,5 +60,6 @@ def _restore(sample: Sample) -> np.ndarray:
     # Ringing from the edges stays in a margin. Blur happens to light, so it is undone in linear light.
     margin = len(kernel)
     padded = np.pad(to_float(read_image(sample.files["input"])), ((margin,), (margin,), (0,)), "reflect")
-    channels = [richardson_lucy(padded[..., c] ** _GAMMA + 1e-4, kernel, _ITERATIONS) for c in range(3)]
+    light = padded**_GAMMA + 1e-4
+    channels = [richardson_lucy(light[..., c], kernel, _ITERATIONS, filter_epsilon=1e-5) for c in range(3)]
     return quantize(np.stack(channels, -1)[margin:-margin, margin:-margin].clip(0) ** (1 / _GAMMA))

@@ -79,7 +79,7 @@ def reproduce(
 def _root_for(test: Test, recipe: Recipe, root: StrPath | None) -> Path | None:
     """`--root` is the training set's. It serves another test set only if that lies in it or beside it."""
     if root is None or test.dataset == recipe.dataset or is_generated(absolute(root)):
-        return root and absolute(root)  # type: ignore[return-value]
+        return None if root is None else absolute(root)
     places = (absolute(root), absolute(root).parent)
     return next((place for place in places if own_folders(get_dataset(test.dataset), place)), None)
 
@@ -99,11 +99,10 @@ def _side_by_side(test: Test, result: Result, departures: Sequence[str]) -> str:
         [
             subset,
             metric.upper(),
-            format_score(metric, measured and getattr(measured, metric)),
+            format_score(metric, getattr(result.summary.get(subset), metric, None)),
             format_score(metric, reported),
         ]
         for subset, scores in test.published.items()
-        for measured in [result.summary.get(subset)]
         for metric in METRICS
         if (reported := getattr(scores, metric)) is not None
     ]

@@ -86,9 +86,9 @@ def test_the_site_sorts_and_names_stay_text(cli, tmp_path, visit, width):
     assert set(NASTY_NAMES) <= set(column(2))
     for descending in (True, False):
         board.get_by_role("button", name="PSNR").click()
-        assert column(5) == sorted(column(5), key=float, reverse=descending)
+        assert column(3) == sorted(column(3), key=float, reverse=descending)
     board.get_by_role("button", name="LPIPS").click()
-    assert (column(7)[0], column(7)[-1]) == ("0.1448", "")
+    assert (column(5)[0], column(5)[-1]) == ("0.1448", "")
 
 
 @pytest.fixture

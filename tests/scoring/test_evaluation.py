@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from dataclasses import replace
@@ -215,3 +216,23 @@ def test_pitfall_20_scoring_loads_neither_torch_nor_datasets(folder):
         "print(sorted({'torch', 'datasets'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], cwd=folder, text=True).strip() == "[]"
+
+
+def test_the_first_run_which_compiles_scores_like_later_ones(folder):
+    command = [
+        "-m",
+        "rsbench",
+        "evaluate",
+        "--preds",
+        "preds",
+        "--targets",
+        "targets",
+        "--protocol",
+        "rsblur",
+        "--no-reuse",
+        "--out",
+    ]
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(folder / "compiled")}
+    for name in ("first.json", "second.json"):
+        subprocess.run([sys.executable, *command, name], cwd=folder, env=environment, check=True)
+    assert (folder / "first.json").read_text() == (folder / "second.json").read_text()

@@ -7,7 +7,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks.stepwise_synthesis import stepwise
+from benchmarks.stepwise_synthesis import compact, stepwise
 from rsbench import InputError
 from rsbench.pixels import to_pixels, to_tensor
 from rsbench.synth import VARIANTS, Synthesizer, get_variant, pipeline, synthesizer
@@ -41,7 +41,7 @@ def test_the_authors_pipeline_is_reproduced(shared, variant, key):
         drawn = noiseless(
             synth.draw(0, day="0001"), alpha=float(golden["alpha"]), bayer_pattern=str(pattern), **gains
         )
-        pair = synth.render([drawn], blur, blur, mask)
+        pair = synth.render([drawn], pipeline.Layers(blur, blur, mask))
         np.testing.assert_allclose(pair.blur.permute(1, 2, 0)[2:-2, 2:-2], expected[2:-2, 2:-2], atol=1e-3)
     target = golden["sony_a7r3_response_of_blurred"] if gains else golden["blurred"] / 255
     np.testing.assert_allclose(pair.target.permute(1, 2, 0), target, atol=1e-3)
@@ -57,9 +57,14 @@ def test_any_size_matches_the_stepwise_version_to_its_edges(height, width, margi
     drawn = noiseless(synth.draw(seed))
     # A margin of one pixel moves the pattern's corner along the diagonal.
     shifted = replace(drawn, bayer_pattern=drawn.bayer_pattern[::-1] if margin else drawn.bayer_pattern)
-    expected = pipeline.trim(stepwise(blur, mask // 4, shifted), margin)
+    whole = stepwise(blur.permute(1, 2, 0), mask.permute(1, 2, 0) // 4, shifted).permute(2, 0, 1)
+    torch.testing.assert_close(compact(blur, mask // 4, shifted), whole, atol=1e-4, rtol=0)
+    expected = pipeline.trim(whole, margin)
     torch.testing.assert_close(
-        synth.render([drawn], blur, blur, mask // 4, margin=margin).blur, expected, atol=2e-4, rtol=0
+        synth.render([drawn], pipeline.Layers(blur, blur, mask // 4), margin=margin).blur,
+        expected,
+        atol=2e-4,
+        rtol=0,
     )
 
 
@@ -67,12 +72,17 @@ def test_any_size_matches_the_stepwise_version_to_its_edges(height, width, margi
 def test_bands_and_margins_change_nothing(monkeypatch, size):
     synth, image = Synthesizer(), to_tensor(picture(0, *size))
     drawn = [noiseless(synth.draw(0))]
-    whole = synth.render(drawn, image, image, image // 8).blur
+    whole = synth.render(drawn, pipeline.Layers(image, image, image // 8)).blur
     torch.testing.assert_close(
-        synth.render(drawn, image, image, image // 8, margin=4).blur, whole[:, 4:-4, 4:-4], atol=2e-4, rtol=0
+        synth.render(drawn, pipeline.Layers(image, image, image // 8), margin=4).blur,
+        whole[:, 4:-4, 4:-4],
+        atol=2e-4,
+        rtol=0,
     )
     monkeypatch.setattr(pipeline, "_BAND_PIXELS", 300)
-    torch.testing.assert_close(synth.render(drawn, image, image, image // 8).blur, whole, atol=2e-4, rtol=0)
+    torch.testing.assert_close(
+        synth.render(drawn, pipeline.Layers(image, image, image // 8)).blur, whole, atol=2e-4, rtol=0
+    )
 
 
 @pytest.mark.parametrize("mean", [0.5, 0.53, 1.7, 6.03, 15.97, 16, 21.3, 150, 10_000])

@@ -60,7 +60,8 @@ class Srn(Network):
     def forward(self, image: Tensor, context: Context) -> list[Tensor]:
         # The one-channel models take red, green and blue as a batch of three.
         planes = image.reshape(-1, self.channels, *image.shape[2:])
-        outputs, state = [], None
+        outputs: list[Tensor] = []
+        state = None
         estimate = planes[..., ::4, ::4]
         for step in (4, 2, 1):
             if outputs:

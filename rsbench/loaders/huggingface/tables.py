@@ -62,7 +62,8 @@ def open_even_if_absent(name: str | None, root: StrPath | None) -> LocalDataset:
 
 def make_tables(local: LocalDataset, config_names: Sequence[str] = ()) -> list[Table]:
     """The non-empty tables of the named configurations, which must each have one; by default, of all."""
-    configs, tables = configs_of(local.dataset), []
+    configs = configs_of(local.dataset)
+    tables: list[Table] = []
     for name in dict.fromkeys(choose("configuration", name, configs) for name in config_names) or configs:
         config = configs[name]
         frames = find_frames(local) if config.with_frames and not local.is_empty else {}
