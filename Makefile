@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint test-oldest
 
 demo: .venv/.installed
 	$(BIN)/rsbench demo
@@ -14,6 +14,13 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The tests on the oldest Python and the oldest dependencies that pyproject.toml allows. Needs uv.
+test-oldest:
+	uv venv --clear --python 3.11 .venv-oldest
+	uv pip install --python .venv-oldest --resolution lowest-direct --editable ".[dask,spandrel]" \
+		"torchvision>=0.22" "pytest>=8.3" "hypothesis>=6.130" "playwright>=1.50"
+	.venv-oldest/bin/pytest
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -30,10 +30,10 @@ PHOTOGRAPHS = {
 _SMALL = "crop=64 batch_size=8 crops_per_decode=32 learning_rate=1e-3 schedule=cosine warmup_share=0.02"
 # The model, its data, its steps and its changes.
 RUNS = {
-    "srn": ("srn", "full", 8_000, f"{_SMALL} network.width=16 network.blocks=1"),
+    "srn": ("srn", "full", 16_000, f"{_SMALL} network.width=16 network.blocks=1 batch_size=4 loss=l1"),
     "mimo-unet": ("mimo-unet", "full", 5_000, f"{_SMALL} network.width=16 network.blocks=2"),
     "mimo-unet-plain": ("mimo-unet", "srgb", 5_000, f"{_SMALL} network.width=16 network.blocks=2"),
-    "ebokehnet-s": ("ebokehnet-s", "bokeh", 2_500, f"{_SMALL} network.middle_blocks=2"),
+    "ebokehnet-s": ("ebokehnet-s", "bokeh", 2_500, f"{_SMALL} network.middle_blocks=2 learning_rate=3e-3"),
 }
 
 
@@ -54,6 +54,8 @@ def make_data(folder: Path, kind: str) -> None:
                 "--count",
                 300 if split == "train" else 24,
             ]
+            # Stopping down and opening up; telling two fast lenses apart takes far longer to learn.
+            options += ["--lens", "Sony50mmf16.0BS", "--lens", "Canon50mmf1.4BS"]
             run_rsbench("synth", "bokeh", SAMPLES / "matte", *options)
         else:
             # Networks this small cannot learn GoPro_U's longest shakes in minutes.

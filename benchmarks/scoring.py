@@ -21,7 +21,8 @@ from rsbench.parallel import default_workers, parallel_map
 from rsbench.scoring import Result
 from rsbench.scoring.lpips import lpips_distance
 from rsbench.scoring.lpips_weights import find_weights
-from rsbench.scoring.protocols import PROTOCOLS, score_pair, to_planes
+from rsbench.scoring.pairs import score_pair, to_planes
+from rsbench.scoring.protocols import PROTOCOLS
 
 PAIRS = 100
 Pair = tuple[Path, Path]

@@ -7,6 +7,7 @@ as a viewer would. Colour profiles and gamma chunks never are.
 import io
 import logging
 import math
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -38,7 +39,11 @@ def is_image_name(name: str) -> bool:
 
 def list_images(folder: Path) -> list[str]:
     """Relative, `/`-separated paths of the images below a folder, in natural order."""
-    return sorted(filter(is_image_name, walk_files(folder)), key=natural_key)
+    names = sorted(filter(is_image_name, walk_files(folder)), key=natural_key)
+    # Such a name could not be written into a result or a manifest.
+    if garbled := [ascii(name) for name in names if re.search("[\ud800-\udfff]", name)]:
+        raise InputError(bullets(f"{folder}: rename these, as their names are not UTF-8", garbled))
+    return names
 
 
 def images_by_id(folder: Path, find_id: Callable[[str], str | None] = str) -> dict[str, Path]:

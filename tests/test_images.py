@@ -1,5 +1,6 @@
 import io
 import struct
+import sys
 import zlib
 
 import cv2
@@ -114,3 +115,10 @@ def test_listing_skips_clutter_and_survives_link_loops(tmp_path):
 
 def test_pitfall_17_saving_rounds():
     assert quantize(np.array([100.9, 100.4, -3, 300]) / 255).tolist() == [101, 100, 0, 255]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_a_name_that_is_not_utf_8_is_named(tmp_path):
+    (tmp_path / "caf\udce9.png").touch()
+    with pytest.raises(InputError, match="not UTF-8"):
+        list_images(tmp_path)

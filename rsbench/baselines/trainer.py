@@ -75,6 +75,8 @@ class Trainer:
         self.folder.check(self.info, self.data.local)
         workers = workers or max(1, default_workers() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
         self.crops = CropStream(self.data, recipe, range(self.rank * share, (self.rank + 1) * share), workers)
+        # Every batch has one shape, so cuDNN's search for its fastest kernels pays off.
+        torch.backends.cudnn.benchmark = True
         self.loss = make_loss(recipe, self.device)
         self.optimizer = torch.optim.Adam(place(self.network, self.device).train().parameters(), fused=True)
         if earlier:

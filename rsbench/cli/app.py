@@ -1,6 +1,7 @@
 """The `rsbench` command, and how failures reach the user."""
 
 import errno
+import io
 import os
 import sys
 from typing import Annotated
@@ -56,6 +57,8 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # PyTorch then maps large tensors with huge pages, which spares the CPU most of its page faults.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="rsbench")
     except rsbench.InputError as error:

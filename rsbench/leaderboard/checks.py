@@ -12,6 +12,7 @@ from rsbench.files import StrPath, absolute
 from rsbench.leaderboard.boards import Pins
 from rsbench.leaderboard.entries import STANDARD_LPIPS
 from rsbench.loaders import DATASETS, Dataset, Sample
+from rsbench.scoring.protocols import PROTOCOLS
 from rsbench.scoring.result import METRICS, Result, Sources, digest_of_targets, summarize
 
 LIMITS = (
@@ -86,7 +87,7 @@ def _faults(result: Result, pins: Pins) -> list[str]:
         f"Its protocol is {result.signature.partition('|')[0].removeprefix('protocol:')}, not the current "
         f"{dataset.protocol}. Score it again without --protocol.": (
             result.protocol != dataset.protocol
-            or not result.signature.startswith(f"{_signature(dataset.protocol)}|")
+            or not result.signature.startswith(f"{PROTOCOLS[dataset.protocol].signature}|")
         ),
         "It lacks PSNR or SSIM. Score it again without --metrics.": not {"psnr", "ssim"}
         <= set(result.metrics),
@@ -110,13 +111,6 @@ def _faults(result: Result, pins: Pins) -> list[str]:
         ),
     }
     return [message for message, is_fault in conditions.items() if is_fault]
-
-
-@cache
-def _signature(protocol: str) -> str:
-    from rsbench.scoring.protocols import PROTOCOLS
-
-    return PROTOCOLS[protocol].signature
 
 
 @cache

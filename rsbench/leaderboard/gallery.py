@@ -14,7 +14,8 @@ from rsbench.leaderboard.plots import data_url
 from rsbench.parallel import parallel_map
 from rsbench.scoring.alignment import align
 from rsbench.scoring.metrics import psnr
-from rsbench.scoring.protocols import get_protocol, to_planes
+from rsbench.scoring.pairs import to_planes
+from rsbench.scoring.protocols import get_protocol
 from rsbench.scoring.result import PSNR_CAP_DB, ImageScores, Result
 from rsbench.scoring.stored import StoredFile, list_stored
 from rsbench.scoring.summary_text import format_score

@@ -45,6 +45,8 @@ def read_meta(path: Path) -> list[Sample]:
     for number, line in enumerate(read_text(path).split("\n"), 1):
         fields = [field for field in re.split(r"[,;\s\"]+", line) if field]
         is_heading = not samples and not faults and not _looks_like_row(fields)
+        if is_heading and re.search("(target|tgt).*(source|src)", line, re.IGNORECASE):
+            faults.append(f"line {number}: the columns must be id, source lens, target lens, disparity.")
         if not fields or is_heading:
             continue
         try:
@@ -55,6 +57,10 @@ def read_meta(path: Path) -> list[Sample]:
             faults.append(f"line {number}: {error}")
     if faults:
         raise InputError(bullets(f"{path}: correct these lines", faults))
+    if not samples:
+        raise InputError(
+            f"{path} lists no pairs. Write id, source lens, target lens, disparity on each line."
+        )
     return list(samples.values())
 
 

@@ -8,9 +8,9 @@ from tabulate import tabulate
 from rsbench.images import decode_image, read_image
 from rsbench.loaders import Sample
 from rsbench.parallel import parallel_map
-from rsbench.scoring.metrics import GAUSSIAN
 from rsbench.scoring.mistakes import Symptoms, find_symptoms, name_mistakes
-from rsbench.scoring.protocols import PROTOCOLS, score_pair
+from rsbench.scoring.pairs import score_pair
+from rsbench.scoring.protocols import GAUSSIAN, PROTOCOLS
 from rsbench.scoring.result import PSNR_CAP_DB, PairScores, Result
 from rsbench.scoring.stored import StoredFile, close_archives, list_stored
 from rsbench.scoring.summary_text import format_score

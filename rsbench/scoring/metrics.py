@@ -1,38 +1,13 @@
 """PSNR and SSIM on 3 x height x width images whose values run from 0 to `peak`."""
 
 import math
-from dataclasses import dataclass
-from typing import Literal
 
 import cv2
 import numpy as np
 
 from rsbench.jit import exact_kernel, f32, kernel, u64
+from rsbench.scoring.protocols import SsimWindow
 from rsbench.scoring.sampling import Array
-
-
-@dataclass(frozen=True)
-class SsimWindow:
-    """The choices in which implementations of SSIM (Wang et al., 2004) differ."""
-
-    name: str
-    taps: tuple[float, ...]
-    border: int
-    """Pixels cut from each side of the map before averaging."""
-    padding: Literal["symmetric", "edge"] = "symmetric"
-    covariance_scale: float = 1.0
-    spans_channels: bool = False
-
-    @property
-    def min_side(self) -> int:
-        return 2 * self.border + 1
-
-
-_GAUSSIAN_TAPS = tuple(cv2.getGaussianKernel(11, 1.5).ravel().tolist())
-
-GAUSSIAN = SsimWindow("gaussian11", _GAUSSIAN_TAPS, border=5)
-BOX = SsimWindow("box7", (1 / 7,) * 7, border=3, covariance_scale=49 / 48)
-MATLAB_VOLUME = SsimWindow("gaussian11x11x11", _GAUSSIAN_TAPS, border=0, padding="edge", spans_channels=True)
 
 
 def psnr(prediction: Array, target: Array, peak: float, region: Array | None = None) -> float:

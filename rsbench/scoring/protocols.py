@@ -1,19 +1,35 @@
-"""The named recipes that turn one prediction and its target into scores."""
+"""The named recipes for scoring, as plain records."""
 
-from collections.abc import Callable, Collection
+import math
 from dataclasses import dataclass
-
-import cv2
-import numpy as np
+from typing import Literal
 
 from rsbench.errors import choose
-from rsbench.images import Pixels, to_float
-from rsbench.scoring.alignment import align
-from rsbench.scoring.metrics import BOX, GAUSSIAN, MATLAB_VOLUME, SsimWindow, mean_over, psnr, ssim_map
-from rsbench.scoring.result import PairScores, Scores
-from rsbench.scoring.sampling import Array
 
-PerceptualDistance = Callable[[Array, Array, float], float]
+
+@dataclass(frozen=True)
+class SsimWindow:
+    """The choices in which implementations of SSIM (Wang et al., 2004) differ."""
+
+    name: str
+    taps: tuple[float, ...]
+    border: int
+    """Pixels cut from each side of the map before averaging."""
+    padding: Literal["symmetric", "edge"] = "symmetric"
+    covariance_scale: float = 1.0
+    spans_channels: bool = False
+
+    @property
+    def min_side(self) -> int:
+        return 2 * self.border + 1
+
+
+_BELL = [math.exp(-(offset**2) / (2 * 1.5**2)) for offset in range(-5, 6)]
+_GAUSSIAN_TAPS = tuple(height / sum(_BELL) for height in _BELL)
+
+GAUSSIAN = SsimWindow("gaussian11", _GAUSSIAN_TAPS, border=5)
+BOX = SsimWindow("box7", (1 / 7,) * 7, border=3, covariance_scale=49 / 48)
+MATLAB_VOLUME = SsimWindow("gaussian11x11x11", _GAUSSIAN_TAPS, border=0, padding="edge", spans_channels=True)
 
 
 @dataclass(frozen=True)
@@ -49,56 +65,3 @@ PROTOCOLS = {
 
 def get_protocol(name: str) -> Protocol:
     return PROTOCOLS[choose("protocol", name, PROTOCOLS)]
-
-
-def to_planes(prediction: Pixels, target: Pixels) -> tuple[Array, Array, float]:
-    """Both images as 3 x height x width in the same units, and the peak of those units."""
-    peak = 255.0
-    if not prediction.dtype == target.dtype == np.uint8:
-        prediction, target, peak = to_float(prediction), to_float(target), 1.0
-    planes = [np.empty((3, *target.shape[:2]), target.dtype) for _ in range(2)]
-    cv2.split(prediction, list(planes[0]))
-    cv2.split(target, list(planes[1]))
-    return planes[0], planes[1], peak
-
-
-def score_pair(
-    prediction: Pixels,
-    target: Pixels,
-    protocol: Protocol,
-    metrics: Collection[str] = ("psnr", "ssim"),
-    lpips: PerceptualDistance | None = None,
-    foreground: Array | None = None,
-) -> PairScores:
-    """Score two RGB images of one size, with regions if a boolean `foreground` is given."""
-    prediction, target, peak = to_planes(prediction, target)
-    border = protocol.window.border if "ssim" in metrics else 0
-    alignment = (
-        align(prediction, target, peak if protocol.clipped else None, border) if protocol.aligned else None
-    )
-    valid = None
-    if alignment:
-        prediction, target, valid = alignment.prediction, alignment.target, alignment.valid
-    similarity = ssim_map(prediction, target, peak, protocol.window) if "ssim" in metrics else None
-
-    def scores_in(region: Array | None, border: int = 0) -> Scores:
-        return Scores(
-            psnr=psnr(prediction, target, peak, region) if "psnr" in metrics else None,
-            ssim=None if similarity is None else mean_over(similarity, region, border),
-        )
-
-    regions = None
-    if foreground is not None:
-        masks = {"foreground": foreground, "background": ~foreground}
-        masks = {name: mask if valid is None else mask & valid for name, mask in masks.items()}
-        regions = {name: scores_in(mask) for name, mask in masks.items() if mask.any()}
-    whole = scores_in(valid, border)
-    return PairScores(
-        psnr=whole.psnr,
-        ssim=whole.ssim,
-        lpips=lpips(prediction, target, peak) if lpips else None,
-        regions=regions,
-        fallback=bool(alignment and alignment.fallback),
-        coverage=None if valid is None else np.count_nonzero(valid) / valid.size,
-        iterations=alignment.iterations if alignment else None,
-    )

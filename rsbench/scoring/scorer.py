@@ -12,7 +12,8 @@ from rsbench.images import Pixels, decode_image, decode_mask, quantize, read_byt
 from rsbench.journal import JournalEntry
 from rsbench.loaders import Sample
 from rsbench.scoring.lpips_weights import BackboneWeights
-from rsbench.scoring.protocols import Protocol, score_pair
+from rsbench.scoring.pairs import score_pair
+from rsbench.scoring.protocols import Protocol
 from rsbench.scoring.result import PairScores
 from rsbench.scoring.stored import StoredFile
 

@@ -13,7 +13,7 @@ from pydantic import JsonValue
 
 from rsbench.errors import InputError
 from rsbench.files import file_version, is_clutter, natural_key, walk_files
-from rsbench.images import check_file_size, image_size, is_image_name, read_bytes
+from rsbench.images import check_file_size, image_size, is_image_name, list_images, read_bytes
 from rsbench.settings import SETTINGS_NAME, PredictionSettings
 from rsbench.userfiles import parse_json, validate
 
@@ -58,7 +58,10 @@ class StoredFile:
 def list_stored(container: Path) -> tuple[list[StoredFile], dict[str, JsonValue] | None]:
     """The images in a folder or zip, and the settings that `rsbench predict` left with them."""
     if container.is_dir():
-        files = [StoredFile(container, name) for name in walk_files(container)]
+        files = [StoredFile(container, name) for name in list_images(container)]
+        files += [
+            StoredFile(container, name) for name in walk_files(container) if name.endswith(SETTINGS_NAME)
+        ]
     elif not container.exists():
         raise InputError(f"{container} does not exist. Give --preds the folder or zip of predictions.")
     else:

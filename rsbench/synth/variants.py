@@ -81,7 +81,8 @@ def get_variant(name: StrPath | Variant = DEFAULT_VARIANT, relative_to: Path = P
     name = os.fspath(name)
     if name.lower().endswith(".toml"):
         path = absolute(name, relative_to)
-        content = read_toml(path)
+        if not (content := read_toml(path)):
+            raise InputError(f"{path} is empty. Write at least one key, such as base = 'full'.")
         # A camera file stands for the full pipeline with that camera.
         own = {"name": path.stem} | ({"camera": str(path)} if "shot_gain" in content else content)
     else:

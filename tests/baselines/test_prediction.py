@@ -6,6 +6,7 @@ import spandrel.architectures.NAFNet
 import torch
 
 import rsbench
+from benchmarks import baselines as benchmark
 from rsbench.baselines import MODELS, Restorer, inference, load_recipe, train
 from rsbench.baselines.networks import Network, build_network
 from rsbench.images import read_image, write_image
@@ -128,3 +129,12 @@ def test_other_networks_run_through_spandrel(cli, tmp_path):
         "nor one that spandrel knows"
         in cli("predict", "--weights", "other.pth", "--inputs", "in", "--out", "new").err
     )
+
+
+def test_pitfall_14_gpu_timings_warm_up_and_wait_for_the_device(monkeypatch):
+    events = []
+    monkeypatch.setattr(benchmark, "DEVICE", torch.device("cuda"))
+    monkeypatch.setattr(torch.accelerator, "synchronize", lambda: events.append("wait"))
+    monkeypatch.setattr(benchmark, "best_seconds", lambda run, repeats: (events.append("start clock"), run()))
+    benchmark.synchronised_seconds(lambda: events.append("launch"))
+    assert events == ["launch", "wait", "start clock", "launch", "wait"]

@@ -162,3 +162,12 @@ def test_a_bad_meta_line_is_named_by_its_number(tmp_path, line, cause):
     (tmp_path / "meta.txt").write_text(f"{META}\n{line}\n")
     with pytest.raises(InputError, match=f"line 4: .*{cause}"):
         read_meta(tmp_path / "meta.txt")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"), [("", "no pairs"), (f"id, target, source, d\n{META}", "line 1: the columns")]
+)
+def test_a_meta_file_that_would_be_misread_is_refused(tmp_path, text, cause):
+    (tmp_path / "meta.txt").write_text(text)
+    with pytest.raises(InputError, match=cause):
+        read_meta(tmp_path / "meta.txt")

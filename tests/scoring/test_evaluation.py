@@ -12,7 +12,7 @@ from PIL import Image
 
 import rsbench
 from rsbench.images import write_image
-from rsbench.scoring import Result, protocols, scorer
+from rsbench.scoring import Result, pairs, protocols, scorer
 from tests.trees import blurred, make_tree, official_ids, texture
 
 evaluate = partial(rsbench.evaluate, progress=False)
@@ -31,7 +31,7 @@ def folder(tmp_path):
 def calls(monkeypatch):
     """One entry for each pair that is really scored."""
     made = []
-    monkeypatch.setattr(scorer, "score_pair", lambda *args: made.append(1) or protocols.score_pair(*args))
+    monkeypatch.setattr(scorer, "score_pair", lambda *args: made.append(1) or pairs.score_pair(*args))
     return made
 
 
@@ -161,7 +161,7 @@ def test_arrays_score_like_files_and_touch_no_disk(folder, private_home):
 
 
 @pytest.mark.parametrize(
-    ("pairs", "cause"),
+    ("given", "cause"),
     [
         ([("img0", texture(0).astype(float))], "floats must be in 0..1"),
         ([("img0", texture(0) / 127.5 - 1)], "floats must be in 0..1"),
@@ -174,9 +174,9 @@ def test_arrays_score_like_files_and_touch_no_disk(folder, private_home):
         ([texture(0)], r"\(id, image\) pairs"),
     ],
 )
-def test_bad_arrays_are_refused(folder, pairs, cause):
+def test_bad_arrays_are_refused(folder, given, cause):
     with pytest.raises(rsbench.InputError, match=cause):
-        evaluate(pairs, targets=folder / "targets")
+        evaluate(given, targets=folder / "targets")
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,5 @@
+import re
+
 import cv2
 import numpy as np
 import pytest
@@ -12,11 +14,11 @@ from tests.trees import make_tree, official_ids
 
 MISTAKES = {
     "swapped channels: the order looks like BGR": lambda image, source: image[..., ::-1],
-    "px across and -1.0 px down": lambda image, source: np.roll(image, (-1, 2), (0, 1)),
-    "shift, of +16.": lambda image, source: np.roll(image, 16, 1),
+    r"shift, of \+2\.. px across and -1\.. px down": lambda image, source: np.roll(image, (-1, 2), (0, 1)),
+    r"shift, of \+16\.": lambda image, source: np.roll(image, 16, 1),
     "gain: the predictions are 0.90": lambda image, source: quantize(image / 255 * 0.9),
     "gain: the predictions are 1.2": lambda image, source: quantize(image / 255 * 1.22),
-    "brightness, of +8 levels": lambda image, source: quantize((image + 8.0) / 255),
+    r"brightness, of \+8 levels": lambda image, source: quantize((image + 8.0) / 255),
     "gamma: the predictions are the targets to the power 2.2": lambda image, source: quantize(
         (image / 255) ** 2.22
     ),
@@ -43,7 +45,7 @@ def triples():
 @pytest.mark.parametrize("name", MISTAKES)
 def test_each_planted_mistake_is_named_alone(triples, name):
     (found,) = name_mistakes([find_symptoms(MISTAKES[name](p, s), t, s) for p, t, s in triples])
-    assert name in found
+    assert re.search(name, found)
 
 
 def test_clean_runs_raise_nothing(triples):

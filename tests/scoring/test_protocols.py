@@ -12,7 +12,8 @@ from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 from benchmarks.official_recipe import official_scores
 from rsbench.images import read_image
-from rsbench.scoring.protocols import PROTOCOLS, score_pair
+from rsbench.scoring.pairs import score_pair
+from rsbench.scoring.protocols import PROTOCOLS
 from tests.trees import blurred, texture
 
 SHARP = skimage.data.astronaut()

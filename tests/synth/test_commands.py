@@ -195,6 +195,7 @@ def test_the_example_files_work(path):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
+        ("", "is empty"),
         ("nosie = 'none'", "nosie: unknown key"),
         ("alpha_range = [2, 1]", "smaller number first"),
         ("base = 'ful'", "Did you mean 'full'"),
