@@ -28,9 +28,16 @@ PHOTOGRAPHS = {
     ],
 }
 _SMALL = "crop=64 batch_size=8 crops_per_decode=32 learning_rate=1e-3 schedule=cosine warmup_share=0.02"
+# Networks this small cannot learn GoPro_U's longest shakes in minutes.
+VARIANTS = {
+    "full": "kernel_sizes = [5, 15]",
+    "srgb": "kernel_sizes = [5, 15]\nbase = 'srgb'",
+    "noisy": "kernel_sizes = [5, 15]\nnoise_scale_range = [2, 8]",
+}
 # The model, its data, its steps and its changes.
 RUNS = {
     "srn": ("srn", "full", 16_000, f"{_SMALL} network.width=16 network.blocks=1 batch_size=4 loss=l1"),
+    "srn-noisy": ("srn", "noisy", 4_000, f"{_SMALL} network.width=16 network.blocks=1"),
     "mimo-unet": ("mimo-unet", "full", 5_000, f"{_SMALL} network.width=16 network.blocks=2"),
     "mimo-unet-plain": ("mimo-unet", "srgb", 5_000, f"{_SMALL} network.width=16 network.blocks=2"),
     "ebokehnet-s": ("ebokehnet-s", "bokeh", 2_500, f"{_SMALL} network.middle_blocks=2 learning_rate=3e-3"),
@@ -58,9 +65,8 @@ def make_data(folder: Path, kind: str) -> None:
             options += ["--lens", "Sony50mmf16.0BS", "--lens", "Canon50mmf1.4BS"]
             run_rsbench("synth", "bokeh", SAMPLES / "matte", *options)
         else:
-            # Networks this small cannot learn GoPro_U's longest shakes in minutes.
-            variant = folder / f"{kind if split == 'train' else 'full'}.toml"
-            variant.write_text(f'base = "{variant.stem}"\nkernel_sizes = [5, 15]\n')
+            variant = folder / f"{'full' if (kind, split) == ('srgb', 'test') else kind}.toml"
+            variant.write_text(VARIANTS[variant.stem])
             options += ["--variant", variant, "--copies", 40 if split == "train" else 6]
             run_rsbench("synth", "images", photographs, *options)
 

@@ -39,7 +39,7 @@ def camera_rows() -> list[list[str]]:
     rows = []
     cases = (("264x264 by day", crop, 4), ("264x264 by night", crop // 12, 4), ("1920x1200", frame, 0))
     for name, image, margin in cases:
-        mask, repeats = (image > 250) * np.uint8(200), 60 if margin else 3
+        mask, repeats = (image > 250) * np.uint8(200), 60 if margin else 8
         pixels, planar = (
             [torch.from_numpy(a) for a in (image, mask)],
             [to_tensor(a).contiguous() for a in (image, mask)],

@@ -8,6 +8,7 @@ from rsbench.images import Pixels
 
 PEAKS = {torch.uint8: 255, torch.uint16: 65535}
 _LARGE = 1_000_000
+_BAND_ROWS = 32
 
 
 def to_tensor(pixels: Pixels) -> Tensor:
@@ -19,9 +20,13 @@ def to_unit(image: Tensor) -> Tensor:
     """A new float32 tensor in 0..1, from stored levels or floats."""
     if image.dtype not in PEAKS:
         return image.float().clamp(0, 1)
-    return (new_image(image).copy_(image) if image.numel() > _LARGE else image.float()).div_(
-        PEAKS[image.dtype]
-    )
+    if image.numel() <= _LARGE or not image.is_cpu:
+        return image.float().div_(PEAKS[image.dtype])
+    # In bands, so that the division finds each one still in the cache.
+    unit = new_image(image)
+    for band, levels in zip(unit.split(_BAND_ROWS, -2), image.split(_BAND_ROWS, -2), strict=True):
+        band.copy_(levels).div_(PEAKS[image.dtype])
+    return unit
 
 
 def new_image(like: Tensor) -> Tensor:

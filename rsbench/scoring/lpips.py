@@ -101,7 +101,7 @@ def _layer_distance(first: Tensor, second: Tensor, channel_weights: Tensor) -> T
         inverse_lengths = [
             1 / (torch.linalg.vector_norm(v, dim=2, keepdim=True) + 1e-10) for v in (ours, theirs)
         ]
-        difference = ours * inverse_lengths[0] - theirs * inverse_lengths[1]
+        difference = (ours * inverse_lengths[0]).addcmul_(theirs, inverse_lengths[1], value=-1)
         distances.append(difference.square_() @ channel_weights)
     return torch.cat(distances, 1).mean(1)
 

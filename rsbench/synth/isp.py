@@ -52,8 +52,8 @@ class Sensor:
         """
         balanced = self._convolve(_channels_last(linear), self._mosaic, stride=2).clamp_(0, 1)
         photons = balanced.mul_(1 / (self._gains.view(-1, 4, 1, 1) * self._shot_gain))
-        shot, dither, read = (random.like(photons) for _ in range(3))
-        raw = poisson(photons, shot, dither).mul_(self._shot_gain).addcmul_(normal(read), self._read_std)
+        shot, read = random.like(photons), random.like(photons)
+        raw = poisson(photons, shot).mul_(self._shot_gain).addcmul_(normal(read), self._read_std)
         if self._last_cells is not None:
             raw[:, :, :BORDER] = self._last_cells
         self._last_cells = raw[:, :, -BORDER:]

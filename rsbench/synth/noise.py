@@ -49,8 +49,8 @@ def normal(levels: Tensor) -> Tensor:
     return look_up(_normal_quantiles(levels.device), levels)
 
 
-def poisson(photons: Tensor, levels: Tensor, dither: Tensor) -> Tensor:
-    """Counts with the given non-negative means, from two independent sets of random levels.
+def poisson(photons: Tensor, levels: Tensor) -> Tensor:
+    """Counts with the given non-negative means, from one random level each.
 
     Under `NORMAL_FROM_PHOTONS` they are whole numbers from the Poisson distribution itself. Above, a normal
     draw with the Cornish-Fisher correction has the same mean, variance and skew.
@@ -58,9 +58,9 @@ def poisson(photons: Tensor, levels: Tensor, dither: Tensor) -> Tensor:
     z = normal(levels)
     spread = photons.clamp(min=NORMAL_FROM_PHOTONS).sub_(1 / 18).sqrt_()
     bright = spread.add_(z, alpha=1 / 6).mul_(z).add_(photons).sub_(1 / 6)
-    # Rounding the mean to a row of the table at random keeps it unbiased.
+    # The high bits round the mean to a row of the table without bias, and the low bits pick the count.
     last_row = NORMAL_FROM_PHOTONS * _STEPS_PER_PHOTON
-    rows = dither.float().mul_(1 / _LEVELS).add_(photons, alpha=_STEPS_PER_PHOTON).clamp_(max=last_row).int()
+    rows = levels.float().mul_(1 / _LEVELS).add_(photons, alpha=_STEPS_PER_PHOTON).clamp_(max=last_row).int()
     entries = rows.mul_(_POISSON_QUANTILES).add_(levels.bitwise_and(_POISSON_QUANTILES - 1))
     dark = look_up(_poisson_quantiles(photons.device), entries).float()
     return dark.lerp_(bright, photons.mul(1 / NORMAL_FROM_PHOTONS).clamp_(max=1).floor_())

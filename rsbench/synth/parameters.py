@@ -1,6 +1,8 @@
 """Draw, then apply: everything random about a sample follows from (seed, sample id, epoch)."""
 
+from bisect import bisect_left
 from dataclasses import dataclass, fields, replace
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -65,8 +67,8 @@ def draw(
         return drawn
     # An RSBlur sample keeps its own day's calibration.
     settings = [setting for setting in camera.settings if day and setting.name == day] or camera.settings
-    shares = np.cumsum([setting.weight for setting in settings])
-    setting = settings[shares.searchsorted(setting_share * shares[-1])]
+    shares = list(accumulate(setting.weight for setting in settings))
+    setting = settings[bisect_left(shares, setting_share * shares[-1])]
     return replace(
         drawn,
         camera=camera.name,

@@ -1,7 +1,8 @@
 """The whole pipeline as one seeded transform."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from operator import itemgetter
 from typing import Any
 
@@ -28,9 +29,14 @@ class Pair:
 
     blur: Tensor
     target: Tensor
-    mask: Tensor
     parameters: Any
     """`Parameters`, or a list of them for a batch."""
+    _stored_mask: Tensor | None = field(repr=False)
+
+    @cached_property
+    def mask(self) -> Tensor:
+        """The share of the exposure that was saturated. Training rarely reads it, so it is lazy."""
+        return torch.zeros_like(self.target) if self._stored_mask is None else to_unit(self._stored_mask)
 
 
 class Synthesizer:
@@ -135,8 +141,8 @@ class Synthesizer:
                 ]
             )
             target = render_target(self.variant, layers.sharp, margin)
-            mask = torch.zeros_like(target) if layers.mask is None else to_unit(trim(layers.mask, margin))
-        return Pair(blur, target, mask, list(drawn)) if is_batch else Pair(blur[0], target, mask, drawn[0])
+        mask = None if layers.mask is None else trim(layers.mask, margin)
+        return Pair(blur, target, list(drawn), mask) if is_batch else Pair(blur[0], target, drawn[0], mask)
 
     def _check(self, layers: Layers, margin: int) -> None:
         blur, _, mask, real = layers

@@ -88,7 +88,7 @@ def test_bands_and_margins_change_nothing(monkeypatch, size):
 @pytest.mark.parametrize("mean", [0.5, 0.53, 1.7, 6.03, 15.97, 16, 21.3, 150, 10_000])
 def test_shot_noise_has_the_poisson_moments(mean):
     photons, random = torch.full((1, 1, 1500, 1500), float(mean)), RandomLevels([1], CPU)
-    counts = poisson(photons, random.like(photons), random.like(photons)).double().numpy().ravel()
+    counts = poisson(photons, random.like(photons)).double().numpy().ravel()
     assert counts.mean() == pytest.approx(mean, rel=0.005)
     assert counts.var() == pytest.approx(mean, rel=0.008)
     assert scipy.stats.skew(counts) == pytest.approx(mean**-0.5, abs=0.012)
