@@ -19,7 +19,8 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps
 
 from rsbench.errors import InputError, bullets
-from rsbench.files import natural_key, walk_files, write_atomic
+from rsbench.files import natural_key, walk_files
+from rsbench.outputs import write_atomic
 
 Pixels = NDArray[Any]
 

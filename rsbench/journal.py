@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from rsbench.files import write_atomic
+from rsbench.outputs import write_atomic
 from rsbench.userfiles import StrictModel
 
 

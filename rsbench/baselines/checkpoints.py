@@ -17,7 +17,8 @@ from rsbench.baselines.networks import Network, build_network
 from rsbench.baselines.networks.foreign import ForeignNetwork
 from rsbench.baselines.tensorflow_bundle import read_bundle
 from rsbench.errors import InputError
-from rsbench.files import StrPath, absolute, write_atomic
+from rsbench.files import StrPath, absolute
+from rsbench.outputs import write_atomic
 from rsbench.tensorfiles import read_tensors
 from rsbench.userfiles import StrictModel, parse_json, validate
 

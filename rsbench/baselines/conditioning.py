@@ -57,7 +57,8 @@ def make_context(
 ) -> Context:
     context = Context()
     if network.needs_position:
-        maps = [position_map(window, *images.shape[2:], images).permute(1, 2, 0) for window in windows]  # type: ignore[call-arg,arg-type]
+        height, width = images.shape[2:]
+        maps = [position_map(window, height, width, images).permute(1, 2, 0) for window in windows]
         context = context._replace(position=torch.stack(maps).permute(0, 3, 1, 2))
     if network.needs_lenses:
         strength, brand = images.new_tensor(lenses).T[..., None, None, None]

@@ -16,17 +16,10 @@ from rsbench.baselines.hardware import best_device, place
 from rsbench.baselines.inference import MIN_TILE, Lenses, Restorer
 from rsbench.baselines.prediction_inputs import find_inputs
 from rsbench.errors import InputError, bullets
-from rsbench.files import (
-    StrPath,
-    absolute,
-    check_output_folder,
-    digest_of,
-    exclusive,
-    file_version,
-    write_atomic,
-)
+from rsbench.files import StrPath, absolute, digest_of, file_version
 from rsbench.images import Pixels, image_sizes, read_image, write_image
 from rsbench.journal import Journal, JournalEntry
+from rsbench.outputs import check_output_folder, exclusive, write_atomic
 from rsbench.parallel import parallel_map
 from rsbench.pixels import to_pixels, to_tensor, to_unit
 from rsbench.progress import progress_bar

@@ -9,9 +9,9 @@ from typing import Any
 from rsbench.baselines.checkpoints import STATE_NAME, WEIGHTS_NAME, RunInfo, read_run_info
 from rsbench.baselines.recipe import RUNTIME_KEYS
 from rsbench.errors import InputError
-from rsbench.files import check_output_folder, exclusive, write_atomic
 from rsbench.loaders import LocalDataset
 from rsbench.loaders.discovery import top_folders
+from rsbench.outputs import check_output_folder, exclusive, write_atomic
 
 _RECIPE_NAME = "rsbench-run.json"
 

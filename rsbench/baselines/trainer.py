@@ -25,7 +25,8 @@ from rsbench.baselines.run_folder import RunFolder
 from rsbench.baselines.training_set import open_training_set, validation_samples
 from rsbench.baselines.validation import validate_quickly
 from rsbench.errors import InputError
-from rsbench.files import StrPath, absolute, describe_bytes
+from rsbench.files import StrPath, absolute
+from rsbench.outputs import describe_bytes
 from rsbench.parallel import available_memory, default_workers
 from rsbench.progress import notify, progress_bar
 

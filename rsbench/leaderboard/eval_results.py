@@ -5,8 +5,8 @@ from pathlib import Path
 import yaml
 from huggingface_hub import EvalResultEntry, eval_result_entries_to_yaml
 
-from rsbench.files import write_atomic
 from rsbench.leaderboard.checks import check_submission
+from rsbench.outputs import write_atomic
 from rsbench.scoring.result import Result
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import jinja2
 
 from rsbench.errors import InputError
-from rsbench.files import check_writable, write_atomic
+from rsbench.outputs import check_writable, write_atomic
 
 PAGE_NAME = "index.html"
 _GENERATOR = b'<meta name="generator" content="rsbench">'

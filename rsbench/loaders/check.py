@@ -6,12 +6,12 @@ from functools import partial
 from pathlib import Path
 
 from rsbench.errors import InputError, bullets
-from rsbench.files import describe_bytes
 from rsbench.images import decode_with_alpha, image_size, read_bytes
 from rsbench.loaders.dataset import Split
 from rsbench.loaders.frames import find_frames
 from rsbench.loaders.inventory import describe_copy
 from rsbench.loaders.locations import LocalDataset, how_to_get
+from rsbench.outputs import describe_bytes
 from rsbench.parallel import parallel_map
 from rsbench.progress import progress_bar
 

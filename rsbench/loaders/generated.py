@@ -13,9 +13,10 @@ from typing import Literal
 from pydantic import Field, JsonValue
 
 from rsbench.errors import InputError
-from rsbench.files import digest_of, write_atomic
+from rsbench.files import digest_of
 from rsbench.loaders.dataset import PAIRS, SCENE, Column, Dataset, Role, Sample
 from rsbench.loaders.records.betd import BETD
+from rsbench.outputs import write_atomic
 from rsbench.userfiles import MEGABYTE, StrictModel, read_json, read_text, validate
 
 MANIFEST_NAME = "rsbench-dataset.json"

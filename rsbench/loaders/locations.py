@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rsbench.errors import InputError
-from rsbench.files import StrPath, absolute, existing_folder, home, write_atomic
+from rsbench.files import StrPath, absolute, existing_folder, home
 from rsbench.loaders.dataset import Dataset, Sample, Split
 from rsbench.loaders.discovery import discover
 from rsbench.loaders.generated import is_generated, open_generated
 from rsbench.loaders.records import get_dataset
+from rsbench.outputs import write_atomic
 from rsbench.progress import notify
 from rsbench.userfiles import read_text
 

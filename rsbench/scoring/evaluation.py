@@ -11,10 +11,11 @@ import cv2
 
 import rsbench
 from rsbench.errors import InputError, choose
-from rsbench.files import StrPath, absolute, check_writable, digest_of, home
+from rsbench.files import StrPath, absolute, digest_of, home
 from rsbench.images import image_size
 from rsbench.journal import Journal
 from rsbench.loaders import Sample
+from rsbench.outputs import check_writable
 from rsbench.parallel import default_workers, parallel_map
 from rsbench.progress import notify, progress_bar
 from rsbench.scoring.intake import array_jobs, check_headers, pair_files

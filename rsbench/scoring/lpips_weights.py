@@ -8,7 +8,8 @@ from http.client import HTTPException
 from pathlib import Path
 
 from rsbench.errors import InputError, choose
-from rsbench.files import StrPath, absolute, atomic_path, home
+from rsbench.files import StrPath, absolute, home
+from rsbench.outputs import atomic_path
 from rsbench.progress import notify
 
 ALEXNET_URL = "https://download.pytorch.org/models/alexnet-owt-7be5be79.pth"

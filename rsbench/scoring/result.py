@@ -13,7 +13,8 @@ from typing import Annotated, Final, Literal, Self
 from pydantic import Field, JsonValue, PlainSerializer, StringConstraints, model_validator
 
 from rsbench.errors import InputError
-from rsbench.files import StrPath, absolute, write_atomic
+from rsbench.files import StrPath, absolute
+from rsbench.outputs import write_atomic
 from rsbench.userfiles import MEGABYTE, StrictModel, read_json
 
 FORMAT: Final = 1

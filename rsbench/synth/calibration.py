@@ -2,42 +2,17 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import rawpy
-from numpy.typing import NDArray
 
 from rsbench.errors import InputError
-from rsbench.files import natural_key, walk_files, write_atomic
+from rsbench.outputs import write_atomic
 from rsbench.synth.camera import Camera, load_camera
+from rsbench.synth.raw_files import Raw, Values, check_same_camera, read_raws
 from rsbench.userfiles import validate
 
-Values = NDArray[np.floating]
-
-_MAX_RAW_BYTES = 1_000_000_000
 _BLOCK = 16
-_SRGB_TO_XYZ = np.array(
-    [[0.412453, 0.357580, 0.180423], [0.212671, 0.715160, 0.072169], [0.019334, 0.119193, 0.950227]]
-)
-
-
-@dataclass(frozen=True)
-class _Raw:
-    path: Path
-    srgb_to_camera: Values
-    gains: tuple[float, float]
-    pattern: str
-    black: Values
-    white: float
-    sites: NDArray[np.uint16]
-    """(4, height / 2, width / 2), in the pattern's order."""
-
-    def scaled(self) -> Values:
-        """With black at 0 and white at 1."""
-        black = self.black[:, None, None].astype(np.float32)
-        return (self.sites - black) / (np.float32(self.white) - black)
 
 
 def write_camera_file(path: Path, raws: Sequence[Path], flats: Sequence[Path], darks: Sequence[Path]) -> str:
@@ -56,9 +31,9 @@ def _calibrate(
 ) -> tuple[str, str]:
     """A camera file's text, and a sentence on where its noise figures come from."""
     first, settings = None, []
-    for raw in _read_all(raws):
+    for raw in read_raws(raws):
         first = first or raw
-        _check_same_camera(raw, first)
+        check_same_camera(raw, first)
         settings.append({"name": raw.path.stem, "red_gain": raw.gains[0], "blue_gain": raw.gains[1]})
     if first is None:
         raise InputError("No RAW file was given. Name at least one photograph from the camera.")
@@ -81,7 +56,7 @@ def _calibrate(
     return f"# {note}\n" + "\n[[settings]]\n".join(tables), note
 
 
-def _estimate_noise(flats: Sequence[Path], darks: Sequence[Path], camera: _Raw) -> tuple[float, float, str]:
+def _estimate_noise(flats: Sequence[Path], darks: Sequence[Path], camera: Raw) -> tuple[float, float, str]:
     """Fit variance = shot_gain * mean + read_std^2."""
     fallback = load_camera("rsblur", Path())
     shot_gain, read_std = fallback.shot_gain, fallback.read_std
@@ -123,7 +98,7 @@ def _estimate_noise(flats: Sequence[Path], darks: Sequence[Path], camera: _Raw) 
     return shot_gain, read_std, notes[bool(flats), bool(darks)]
 
 
-def _block_statistics(paths: Sequence[Path], camera: _Raw) -> tuple[Values, Values]:
+def _block_statistics(paths: Sequence[Path], camera: Raw) -> tuple[Values, Values]:
     """The mean and the noise's variance in each unclipped block of each colour."""
     means, variances = [], []
     floor = ((0.5 - camera.black) / (camera.white - camera.black))[:, None, None]
@@ -139,14 +114,14 @@ def _block_statistics(paths: Sequence[Path], camera: _Raw) -> tuple[Values, Valu
     return np.concatenate(means).astype(float), np.concatenate(variances).astype(float)
 
 
-def _comparable_pairs(paths: Sequence[Path], camera: _Raw) -> Iterator[tuple[Values, Values]]:
+def _comparable_pairs(paths: Sequence[Path], camera: Raw) -> Iterator[tuple[Values, Values]]:
     """Two equal exposures in a row, whose difference cancels the sensor's fixed pattern.
 
     A lone exposure is compared with itself one cell along, which leaves that pattern in.
     """
     waiting = None
-    for raw in _read_all(paths):
-        _check_same_camera(raw, camera)
+    for raw in read_raws(paths):
+        check_same_camera(raw, camera)
         values = raw.scaled()
         if waiting is not None and np.isclose(values.mean(), waiting.mean(), rtol=0.02, atol=1e-4):
             yield waiting, values
@@ -163,55 +138,3 @@ def _blocks(values: Values) -> Values:
     rows, columns = (side // _BLOCK for side in values.shape[1:])
     blocks = values[:, : rows * _BLOCK, : columns * _BLOCK].reshape(4, rows, _BLOCK, columns, _BLOCK)
     return blocks.swapaxes(2, 3).reshape(4, rows, columns, _BLOCK**2)
-
-
-def _check_same_camera(raw: _Raw, first: _Raw) -> None:
-    if (raw.pattern, raw.sites.shape) != (first.pattern, first.sites.shape):
-        raise InputError(f"{raw.path} and {first.path} come from different sensors. Use one camera's files.")
-
-
-def _read_all(paths: Sequence[Path]) -> Iterator[_Raw]:
-    for path in paths:
-        names = sorted(walk_files(path), key=natural_key) if path.is_dir() else [""]
-        # Cameras save a JPEG beside each RAW file, and editors a sidecar.
-        yield from (
-            _read(path / name) for name in names if not name.lower().endswith((".jpg", ".jpeg", ".xmp"))
-        )
-
-
-def _read(path: Path) -> _Raw:
-    if not path.is_file() or path.stat().st_size > _MAX_RAW_BYTES:
-        raise InputError(f"{path} is not a file of under 1 GB. Name a RAW photograph.")
-    try:
-        with rawpy.imread(str(path)) as raw:
-            if (
-                raw.raw_type != rawpy.RawType.Flat
-                or raw.num_colors != 3
-                or np.asarray(raw.raw_pattern).shape != (2, 2)
-            ):
-                raise InputError(
-                    f"{path} has no RGB Bayer mosaic, which the pipeline models. Use another camera."
-                )
-            colours, visible = raw.raw_colors_visible[:2, :2].ravel(), raw.raw_image_visible
-            rows, columns = (side // 2 for side in visible.shape)
-            # A DNG gives camera to sRGB; for other files, LibRaw's own table gives XYZ to camera.
-            matrix = raw.rgb_xyz_matrix[:3] @ _SRGB_TO_XYZ
-            matrix = matrix if matrix.any() else np.linalg.pinv(raw.color_matrix[:, :3].astype(float))
-            balance = (
-                raw.camera_whitebalance if all(raw.camera_whitebalance[:3]) else raw.daylight_whitebalance
-            )
-            if not matrix.sum(1).all() or not all(balance[:3]):
-                raise InputError(f"{path} has no colour matrix or white balance. Convert it to DNG first.")
-            return _Raw(
-                path,
-                srgb_to_camera=matrix / matrix.sum(1, keepdims=True),
-                gains=(round(balance[0] / balance[1], 5), round(balance[2] / balance[1], 5)),
-                pattern="".join(chr(raw.color_desc[colour]) for colour in colours),
-                black=np.array(raw.black_level_per_channel, float)[colours],
-                white=float(raw.white_level),
-                sites=np.stack([visible[y::2, x::2][:rows, :columns] for y in range(2) for x in range(2)]),
-            )
-    except rawpy.LibRawError as error:
-        raise InputError(
-            f"{path} is not a RAW file that LibRaw reads ({error}). Convert it to DNG."
-        ) from None

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from rsbench.errors import InputError, bullets, choose
-from rsbench.files import check_output_folder, digest_of, exclusive
+from rsbench.files import digest_of
 from rsbench.journal import Journal, JournalEntry
 from rsbench.loaders.dataset import SPLIT_SPELLINGS
 from rsbench.loaders.generated import (
@@ -21,6 +21,7 @@ from rsbench.loaders.generated import (
     write_entries,
     write_manifest,
 )
+from rsbench.outputs import check_output_folder, exclusive
 from rsbench.parallel import default_workers, parallel_map
 from rsbench.progress import progress_bar
 from rsbench.synth.contact_sheet import SHEET_NAME, write_contact_sheet

@@ -6,12 +6,13 @@ import numpy as np
 import skimage.data
 from skimage.restoration import richardson_lucy
 
-from rsbench.files import StrPath, absolute, check_output_folder, exclusive, write_atomic
+from rsbench.files import StrPath, absolute
 from rsbench.images import quantize, read_image, to_float, write_image
 from rsbench.leaderboard.comparison import comparison_tables
 from rsbench.leaderboard.report import write_report
 from rsbench.leaderboard.tables import render
 from rsbench.loaders import Sample, open_dataset
+from rsbench.outputs import check_output_folder, exclusive, write_atomic
 from rsbench.parallel import parallel_map
 from rsbench.scoring.evaluation import evaluate
 from rsbench.scoring.summary_text import summary_text

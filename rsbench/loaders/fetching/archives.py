@@ -15,7 +15,8 @@ from pathlib import Path, PureWindowsPath
 from typing import IO
 
 from rsbench.errors import InputError
-from rsbench.files import atomic_path, check_free_space, describe_bytes, is_clutter, shell_command
+from rsbench.files import is_clutter, shell_command
+from rsbench.outputs import atomic_path, check_free_space, describe_bytes
 from rsbench.parallel import parallel_map
 from rsbench.progress import notify, progress_bar
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from rsbench.errors import InputError, choose
-from rsbench.files import absolute, check_free_space, exclusive
+from rsbench.files import absolute
 from rsbench.loaders.dataset import Dataset, Role
 from rsbench.loaders.discovery import classifier, split_of_folder
 from rsbench.loaders.fetching.archives import unpack, unpack_zip
@@ -20,6 +20,7 @@ from rsbench.loaders.locations import (
     open_dataset,
 )
 from rsbench.loaders.records import get_dataset
+from rsbench.outputs import check_free_space, exclusive
 from rsbench.progress import notify, progress_bar
 
 _ROLES: dict[str, tuple[Role, ...]] = {

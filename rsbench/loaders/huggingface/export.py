@@ -4,20 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from rsbench.errors import InputError
-from rsbench.files import (
-    StrPath,
-    absolute,
-    check_free_space,
-    check_output_folder,
-    exclusive,
-    walk_files,
-    write_atomic,
-)
+from rsbench.files import StrPath, absolute, walk_files
 from rsbench.loaders.discovery import EXPORT_MARKER, top_folders
 from rsbench.loaders.huggingface.card import Part, render_card
 from rsbench.loaders.huggingface.shards import plan_shards, shard_pattern, superseded
 from rsbench.loaders.huggingface.tables import Table, coverage, make_tables, open_even_if_absent
 from rsbench.loaders.locations import LocalDataset, how_to_get
+from rsbench.outputs import check_free_space, check_output_folder, exclusive, write_atomic
 from rsbench.progress import progress_bar
 
 CARD_NAME = "README.md"

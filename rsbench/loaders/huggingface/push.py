@@ -10,12 +10,13 @@ from typing import Any
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
 
 from rsbench.errors import InputError
-from rsbench.files import StrPath, check_free_space, exclusive, home
+from rsbench.files import StrPath, home
 from rsbench.loaders.hub_errors import with_retries
 from rsbench.loaders.huggingface.card import GENERATED_MARK
 from rsbench.loaders.huggingface.export import CARD_NAME, card_for
 from rsbench.loaders.huggingface.shards import Shard, plan_shards, superseded
 from rsbench.loaders.huggingface.tables import METADATA, Table, make_tables, open_even_if_absent
+from rsbench.outputs import check_free_space, exclusive
 from rsbench.progress import notify, progress_bar
 
 _SHARDS_PER_COMMIT = 16

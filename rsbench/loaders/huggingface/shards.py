@@ -12,9 +12,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from rsbench.errors import InputError
-from rsbench.files import atomic_path
 from rsbench.images import read_bytes
 from rsbench.loaders.huggingface.tables import Row, Table
+from rsbench.outputs import atomic_path
 
 SHARD_BYTES = 1_000_000_000
 # A streaming reader holds a whole row group, several times over.
