@@ -8,6 +8,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -22,9 +23,9 @@ from rsbench.baselines import MODELS, Restorer, load_recipe
 from rsbench.baselines.batches import make_batch
 from rsbench.baselines.conditioning import Window, make_context
 from rsbench.baselines.crops import CropStream
-from rsbench.baselines.hardware import best_device, has_fast_bfloat16, place, run_network
+from rsbench.baselines.hardware import best_device, has_fast_bfloat16, keep_freed_memory, place, run_network
 from rsbench.baselines.losses import make_loss
-from rsbench.baselines.networks import Network, build_network
+from rsbench.baselines.networks import Network, build_network, ebokehnet
 from rsbench.baselines.training_set import open_training_set
 from rsbench.parallel import parallel_map
 
@@ -67,12 +68,31 @@ def synchronised_seconds(function: Callable[[], object]) -> float:
         if DEVICE.type != "cpu":
             torch.accelerator.synchronize()
 
+    start = time.perf_counter()
     run()
-    return best_seconds(run, 2 if DEVICE.type == "cpu" else 20)
+    # Short calls are repeated more, since the machine's noise is a larger share of them.
+    return best_seconds(run, min(20, 2 + int(4 / (time.perf_counter() - start))))
+
+
+def textbook_norm_then_layer(
+    norm: torch.nn.LayerNorm,
+    layer: torch.nn.Conv2d,
+    features: torch.Tensor,
+    position: torch.Tensor | None = None,
+) -> torch.Tensor:
+    """Ours would turn the plain network's tensors channels-last from the first block on."""
+    centred = features - features.mean(1, keepdim=True)
+    normalised = centred / (centred.square().mean(1, keepdim=True) + 1e-6).sqrt()
+    normalised = normalised * norm.weight[:, None, None] + norm.bias[:, None, None]
+    return layer(normalised if position is None else torch.cat([normalised, position], 1))
 
 
 def measure(task: str, model: str, mode: str) -> float:
     recipe, is_plain, bfloat16 = load_recipe(model), mode == "plain", mode == "bfloat16"
+    if is_plain:
+        ebokehnet._after_norm = textbook_norm_then_layer
+    elif task == "predict":
+        keep_freed_memory(0)
     network = build_network(MODELS[model]).to(DEVICE)
     network = network if is_plain else place(network, DEVICE)
     batch, crop = (_CPU_BATCH, _CPU_CROP) if DEVICE.type == "cpu" else (recipe.batch_size, recipe.crop)

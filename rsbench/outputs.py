@@ -59,7 +59,7 @@ def check_free_space(folder: Path, needed_bytes: int) -> None:
 
 
 def describe_bytes(count: float) -> str:
-    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:,.1f} MB"
+    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{max(count / 1e6, 0.1 * bool(count)):,.1f} MB"
 
 
 def check_output_folder(folder: Path, marker: str, source: Path | None = None) -> None:

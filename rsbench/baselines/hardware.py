@@ -1,9 +1,16 @@
 """Running a network as fast as the device allows."""
 
+import ctypes
+import platform
+
 import torch
 from torch import Tensor
 
 from rsbench.baselines.networks import Context, Network
+from rsbench.parallel import available_memory
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+_HEADROOM = 6
 
 
 def best_device() -> torch.device:
@@ -15,6 +22,18 @@ def has_fast_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def keep_freed_memory(peak_bytes: int) -> None:
+    """Have glibc reuse each layer's freed tensors, instead of mapping and zeroing new pages for the next.
+
+    It lasts for the life of the process. The gaps that it leaves can double the peak, so it is done only
+    where memory is plentiful.
+    """
+    if platform.libc_ver()[0] == "glibc" and _HEADROOM * peak_bytes < available_memory():
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_TRIM_THRESHOLD, -1)
+        mallopt(_M_MMAP_MAX, 0)
 
 
 def place(network: Network, device: torch.device) -> Network:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 
 import torch
@@ -31,16 +32,18 @@ class Restorer:
     def __call__(self, image: Tensor, lenses: Lenses = None) -> Tensor:
         """From a (3, height, width) image in 0..1, on the network's device, to one of the same size."""
         # Linux kills a process that overdraws its memory, so on the CPU there is no error to wait for.
-        while (
-            image.is_cpu
-            and self._pixels_at_once(image) * self.network.bytes_per_pixel > 0.8 * available_memory()
-        ):
+        while image.is_cpu and self._pixels_at_once(image) * self.network.bytes_per_pixel > self._memory:
             self._shrink_tiles(image)
         while True:
             try:
                 return self._ensemble(image, lenses) if self.self_ensemble else self._tiled(image, lenses)
             except (torch.OutOfMemoryError, MemoryError):
                 self._shrink_tiles(image)
+
+    @cached_property
+    def _memory(self) -> float:
+        """Read once: later, what the allocator keeps from earlier images would look taken."""
+        return 0.8 * available_memory()
 
     def _pixels_at_once(self, image: Tensor) -> int:
         return math.prod(min(side, self.tile or side) for side in image.shape[1:])

@@ -12,12 +12,12 @@ import xxhash
 from rsbench.baselines.architectures import BokehShape
 from rsbench.baselines.checkpoints import Model, load_model
 from rsbench.baselines.conditioning import lens_inputs
-from rsbench.baselines.hardware import best_device, place
+from rsbench.baselines.hardware import best_device, keep_freed_memory, place
 from rsbench.baselines.inference import MIN_TILE, Lenses, Restorer
 from rsbench.baselines.prediction_inputs import find_inputs
 from rsbench.errors import InputError, bullets
 from rsbench.files import StrPath, absolute, digest_of, file_version
-from rsbench.images import Pixels, image_sizes, read_image, write_image
+from rsbench.images import Pixels, largest_image, read_image, write_image
 from rsbench.journal import Journal, JournalEntry
 from rsbench.outputs import check_output_folder, exclusive, write_atomic
 from rsbench.parallel import parallel_map
@@ -57,6 +57,7 @@ def predict(
     source_lens: str | None = None,
     target_lens: str | None = None,
     disparity: float | None = None,
+    tune_allocator: bool = False,
 ) -> int:
     """Write `<id>.png` for each input into `out`, skipping those already there; return their number."""
     precision = "bfloat16" if bfloat16 else "float32"
@@ -66,7 +67,7 @@ def predict(
     samples, source_folders = find_inputs(inputs, dataset, split, root)
     for source in source_folders:
         check_output_folder(folder, SETTINGS_NAME, source)
-    image_sizes(sample.files["input"] for sample in samples)
+    pixels = largest_image(sample.files["input"] for sample in samples)
     changes: dict[str, Any] = {} if local_pooling else {"pooling_crop": None}
     model = load_model(
         weights, **changes, **({"conditioned": False} if (dataset or "").lower() == "ebb" else {})
@@ -91,6 +92,8 @@ def predict(
         "precision": precision,
         **flags,
     }
+    if tune_allocator:
+        keep_freed_memory(pixels * model.network.bytes_per_pixel)
     restorer = Restorer(place(model.network, best_device()), tile, self_ensemble, bfloat16)
     with exclusive(folder):
         journal = Journal(folder / ".journal.jsonl", _Predicted)

@@ -60,5 +60,6 @@ def predict(
         source_lens=source_lens,
         target_lens=target_lens,
         disparity=disparity,
+        tune_allocator=True,
     )
     print(f"{count:,} predictions are in {out}")

@@ -26,9 +26,25 @@ def local_mean(features: Tensor, window: int) -> Tensor:
     return (sums + overall).to(features.dtype)
 
 
-class _ChannelNorm(nn.LayerNorm):
-    def forward(self, features: Tensor) -> Tensor:
-        return super().forward(features.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+def _normalise(features: Tensor) -> Tensor:
+    """Over the channels at each pixel."""
+    return F.layer_norm(features.permute(0, 2, 3, 1), features.shape[1:2], eps=1e-6).permute(0, 3, 1, 2)
+
+
+def _after_norm(
+    norm: nn.LayerNorm, layer: nn.Conv2d, features: Tensor, position: Tensor | None = None
+) -> Tensor:
+    """A 1x1 `layer` on `norm(features)` and any position. The norm's gain and bias are folded into the layer,
+    since their gradients cost more than the rest of the norm."""
+    own, spatial = layer.weight[:, : features.shape[1]], layer.weight[:, features.shape[1] :]
+    weight = torch.cat([own * norm.weight.view(-1, 1, 1), spatial], 1)
+    bias = layer.get_parameter("bias") + (own.flatten(1) * norm.bias).sum(1)
+    normalised = _normalise(features)
+    return F.conv2d(
+        normalised if position is None else torch.cat([normalised, position.to(normalised.dtype)], 1),
+        weight,
+        bias,
+    )
 
 
 class _Block(nn.Module):
@@ -39,7 +55,7 @@ class _Block(nn.Module):
         self.has_strength = is_last and stage in shape.strength_stages
         self.has_brand = is_last and stage in shape.lens_stages
         self.window = int(1.5 * shape.pooling_crop) // 2**depth if shape.pooling_crop else None
-        self.mix_norm, self.feed_norm = _ChannelNorm(width, eps=1e-6), _ChannelNorm(width, eps=1e-6)
+        self.mix_norm, self.feed_norm = nn.LayerNorm(width), nn.LayerNorm(width)
         self.pointwise = nn.Conv2d(width + 2 * self.has_position, width, 1)
         self.depthwise = nn.Conv2d(width, width, 3, padding=1, groups=width)
         self.squeeze, self.excite = nn.Conv2d(width, width // 2, 1), nn.Conv2d(width // 2, width, 1)
@@ -48,15 +64,10 @@ class _Block(nn.Module):
         self.mix_scale, self.feed_scale = (nn.Parameter(torch.zeros(1, width, 1, 1)) for _ in range(2))
 
     def forward(self, features: Tensor, context: Context) -> Tensor:
-        mixed = self.mix_norm(features)
-        if self.has_position and context.position is not None:
-            position = (
-                F.interpolate(context.position, mixed.shape[2:], mode="bilinear")
-                if self.depth
-                else context.position
-            )
-            mixed = torch.cat([mixed, position.to(mixed.dtype)], 1)
-        mixed = F.gelu(self.depthwise(self.pointwise(mixed)))
+        position = context.position if self.has_position else None
+        if position is not None and self.depth:
+            position = F.interpolate(position, features.shape[2:], mode="bilinear")
+        mixed = F.gelu(self.depthwise(_after_norm(self.mix_norm, self.pointwise, features, position)))
         attention = self._attention(mixed)
         if self.has_brand and context.brand is not None:
             attention = attention * context.brand.to(attention.dtype)
@@ -64,9 +75,9 @@ class _Block(nn.Module):
         if self.has_strength and context.strength is not None:
             mixed = mixed * context.strength.to(mixed.dtype)
         features = mixed.add_(features)
-        return _scaled(self.contract, F.gelu(self.expand(self.feed_norm(features))), self.feed_scale).add_(
-            features
-        )
+        return _scaled(
+            self.contract, F.gelu(_after_norm(self.feed_norm, self.expand, features)), self.feed_scale
+        ).add_(features)
 
     def _attention(self, features: Tensor) -> Tensor:
         """At test time, each pixel pools a window like the training crop's (Chu et al., 2022)."""
