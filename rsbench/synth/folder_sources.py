@@ -83,4 +83,4 @@ def _report_leftovers(source: Path, leftovers: int, window: int, made: int) -> N
     if not made:
         raise InputError(f"{source} has no clip of {window} frames. Lower --window, or add frames.")
     if leftovers:
-        notify(f"{leftovers:,} frames were left over at the ends of clips, too few for a window of {window}.")
+        notify(f"{leftovers:,} frames were left over at the ends of clips, after the last window.")
