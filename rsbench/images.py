@@ -41,10 +41,14 @@ def is_image_name(name: str) -> bool:
 def list_images(folder: Path) -> list[str]:
     """Relative, `/`-separated paths of the images below a folder, in natural order."""
     names = sorted(filter(is_image_name, walk_files(folder)), key=natural_key)
-    # Such a name could not be written into a result or a manifest.
+    check_names(folder, names)
+    return names
+
+
+def check_names(folder: Path, names: Iterable[str]) -> None:
+    """A name that is not UTF-8 could not be written into a result or a manifest."""
     if garbled := [ascii(name) for name in names if re.search("[\ud800-\udfff]", name)]:
         raise InputError(bullets(f"{folder}: rename these, as their names are not UTF-8", garbled))
-    return names
 
 
 def images_by_id(folder: Path, find_id: Callable[[str], str | None] = str) -> dict[str, Path]:
@@ -148,6 +152,10 @@ def to_float(pixels: Pixels) -> NDArray[np.float32]:
 def quantize(values: NDArray[Any], dtype: type[np.uint8 | np.uint16] = np.uint8) -> Pixels:
     """Values in 0..1 as stored levels, clipped and rounded to nearest."""
     return np.rint(np.clip(values, 0, 1) * np.iinfo(dtype).max).astype(dtype)
+
+
+def to_eight_bit(pixels: Pixels) -> Pixels:
+    return pixels if pixels.dtype == np.uint8 else quantize(to_float(pixels))
 
 
 def encode_image(pixels: Pixels, suffix: str = ".png", quality: int = 95) -> bytes:

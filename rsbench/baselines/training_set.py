@@ -21,6 +21,8 @@ from rsbench.synth.synthesizer import Synthesizer
 
 # The authors' crops carry this much through the camera, since demosaicing spoils the border.
 _SYNTHESIS_MARGIN = 4
+# Real pairs are only decoded, so any variant serves.
+_NO_SYNTHESIS = Synthesizer("srgb")
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class TrainingSet:
         return digest_of([(source.id, source.paths[0].stat().st_size) for source in self.sources], variant)
 
     def load(self, index: int, epoch: int) -> Layers:
-        source, synthesizer = self.sources[index], self.synthesizer or Synthesizer("srgb")
+        source, synthesizer = self.sources[index], self.synthesizer or _NO_SYNTHESIS
         return source.load(synthesizer, source.draw(synthesizer, epoch))
 
 

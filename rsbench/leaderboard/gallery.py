@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from rsbench.errors import InputError
-from rsbench.images import Pixels, decode_image, encode_image, quantize, read_image, to_float
+from rsbench.images import Pixels, encode_image, quantize, read_image, to_eight_bit
 from rsbench.leaderboard.plots import data_url
 from rsbench.parallel import parallel_map
 from rsbench.scoring.alignment import align
@@ -130,14 +130,14 @@ class Gallery:
     def _card(self, choice: tuple[str, str]) -> Card:
         key, remark = choice
         files, scores = self._samples[key].files, self._images[key]
-        target, after = read_image(files["target"]), _decoded(self._run.files[key])
+        target, after = read_image(files["target"]), self._run.files[key].decode()
         decibels, errors = self._errors(key, after, target)
         if scores.psnr is not None and not math.isclose(decibels, scores.psnr, abs_tol=0.05):
             raise InputError(
                 f"{self._run.files[key]} or its target has changed since it was scored. Score it again."
             )
         if self._base and key in self._base.files:
-            label, before = self._base.name, _decoded(self._base.files[key])
+            label, before = self._base.name, self._base.files[key].decode()
         else:
             label, before = ("input", read_image(files["input"])) if "input" in files else ("target", target)
         window = _worst_window(errors)
@@ -160,10 +160,6 @@ class Gallery:
         )
 
 
-def _decoded(file: StoredFile) -> Pixels:
-    return decode_image(file.read(), file)
-
-
 def _worst_window(errors: Pixels) -> tuple[slice, slice]:
     local = cv2.blur(errors, (_ZOOM_SIDE, _ZOOM_SIDE), borderType=cv2.BORDER_CONSTANT)
     centre = np.unravel_index(local.argmax(), local.shape)
@@ -182,7 +178,7 @@ def _fitted(image: Pixels, longest: int) -> Pixels:
 
 
 def _url(image: Pixels, suffix: str) -> str:
-    eight_bit = image if image.dtype == np.uint8 else quantize(to_float(image))
     return data_url(
-        encode_image(eight_bit, suffix, quality=88), "image/png" if suffix == ".png" else "image/jpeg"
+        encode_image(to_eight_bit(image), suffix, quality=88),
+        "image/png" if suffix == ".png" else "image/jpeg",
     )

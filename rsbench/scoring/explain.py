@@ -1,17 +1,16 @@
 """`evaluate --explain`: why is this number not the paper's?"""
 
 from pathlib import Path
-from statistics import fmean
 
 from tabulate import tabulate
 
-from rsbench.images import decode_image, read_image
+from rsbench.images import read_image
 from rsbench.loaders import Sample
 from rsbench.parallel import parallel_map
 from rsbench.scoring.mistakes import Symptoms, find_symptoms, name_mistakes
 from rsbench.scoring.pairs import score_pair
 from rsbench.scoring.protocols import GAUSSIAN, PROTOCOLS
-from rsbench.scoring.result import PSNR_CAP_DB, PairScores, Result
+from rsbench.scoring.result import PairScores, Result, mean_scores
 from rsbench.scoring.stored import StoredFile, close_archives, list_stored
 from rsbench.scoring.summary_text import format_score
 from rsbench.scoring.targets import open_targets
@@ -31,16 +30,12 @@ def explain(result: Result) -> str:
         scores, symptoms = zip(*parallel_map(_examine, pairs), strict=True)
     finally:
         close_archives()
+    means = {name: mean_scores([one[name] for one in scores]) for name in PROTOCOLS}
     rows = [
         [
             f"{name} (used)" if name == result.protocol else name,
-            format_score("psnr", fmean(min(one[name].psnr, PSNR_CAP_DB) for one in scores)),
-            format_score(
-                "ssim",
-                fmean(ssims)
-                if (ssims := [s for one in scores if (s := one[name].ssim) is not None])
-                else None,
-            ),
+            format_score("psnr", means[name].psnr),
+            format_score("ssim", means[name].ssim),
             protocol.description,
         ]
         for name, protocol in PROTOCOLS.items()
@@ -59,7 +54,7 @@ def explain(result: Result) -> str:
 
 def _examine(pair: tuple[StoredFile, Sample]) -> tuple[dict[str, PairScores], Symptoms]:
     file, sample = pair
-    prediction, target = decode_image(file.read(), file), read_image(sample.files["target"])
+    prediction, target = file.decode(), read_image(sample.files["target"])
     metrics = ("psnr", "ssim") if min(target.shape[:2]) >= GAUSSIAN.min_side else ("psnr",)
     scores = {name: score_pair(prediction, target, protocol, metrics) for name, protocol in PROTOCOLS.items()}
     source = read_image(sample.files["input"]) if "input" in sample.files else None

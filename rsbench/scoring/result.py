@@ -171,7 +171,7 @@ def group_scores(images: Sequence[ImageScores]) -> dict[str, list[tuple[ImageSco
 
 def summarize(images: Sequence[ImageScores]) -> dict[str, MeanScores]:
     """Means of the per-image scores."""
-    return {name: _mean_scores([pair[1] for pair in group]) for name, group in group_scores(images).items()}
+    return {name: mean_scores([pair[1] for pair in group]) for name, group in group_scores(images).items()}
 
 
 def digest_of_targets(images: Iterable[ImageScores]) -> str:
@@ -180,7 +180,7 @@ def digest_of_targets(images: Iterable[ImageScores]) -> str:
     return hashlib.sha256("".join(lines).encode()).hexdigest()
 
 
-def _mean_scores(group: Sequence[Scores]) -> MeanScores:
+def mean_scores(group: Sequence[Scores]) -> MeanScores:
     decibels = [scores.psnr for scores in group if scores.psnr is not None]
     return MeanScores(
         n=len(group),

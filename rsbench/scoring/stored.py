@@ -13,7 +13,15 @@ from pydantic import JsonValue
 
 from rsbench.errors import InputError
 from rsbench.files import file_version, is_clutter, natural_key, walk_files
-from rsbench.images import check_file_size, image_size, is_image_name, list_images, read_bytes
+from rsbench.images import (
+    Pixels,
+    check_file_size,
+    check_names,
+    decode_image,
+    image_size,
+    is_image_name,
+    read_bytes,
+)
 from rsbench.settings import SETTINGS_NAME, PredictionSettings
 from rsbench.userfiles import parse_json, validate
 
@@ -43,6 +51,9 @@ class StoredFile:
         with self._open_member(self.member) as stream:
             return stream.read()
 
+    def decode(self) -> Pixels:
+        return decode_image(self.read(), self)
+
     @contextmanager
     def _open_member(self, index: int) -> Iterator[IO[bytes]]:
         archive = _archive(self.container)
@@ -58,10 +69,7 @@ class StoredFile:
 def list_stored(container: Path) -> tuple[list[StoredFile], dict[str, JsonValue] | None]:
     """The images in a folder or zip, and the settings that `rsbench predict` left with them."""
     if container.is_dir():
-        files = [StoredFile(container, name) for name in list_images(container)]
-        files += [
-            StoredFile(container, name) for name in walk_files(container) if name.endswith(SETTINGS_NAME)
-        ]
+        files = [StoredFile(container, name) for name in walk_files(container)]
     elif not container.exists():
         raise InputError(f"{container} does not exist. Give --preds the folder or zip of predictions.")
     else:
@@ -74,11 +82,13 @@ def list_stored(container: Path) -> tuple[list[StoredFile], dict[str, JsonValue]
             if not any(map(is_clutter, name.split("/")))
         ]
     files.sort(key=lambda file: natural_key(file.name))
+    images = [file for file in files if is_image_name(file.name)]
+    check_names(container, (file.name for file in images))
     settings = None
     for file in files:
         if file.name.rpartition("/")[2] == SETTINGS_NAME:
             settings = validate(PredictionSettings, parse_json(file.read(), file, 1), file).settings
-    return [file for file in files if is_image_name(file.name)], settings
+    return images, settings
 
 
 def close_archives() -> None:

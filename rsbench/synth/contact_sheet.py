@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw
 
-from rsbench.images import decode_with_alpha, quantize, read_bytes, to_float, write_image
+from rsbench.images import decode_with_alpha, read_bytes, to_eight_bit, write_image
 from rsbench.loaders.generated import Entry
 from rsbench.parallel import parallel_map
 
@@ -33,9 +33,7 @@ def _tiles(folder: Path, entry: Entry) -> dict[str, Image.Image]:
     images = {}
     for role, name in entry.files.items():
         pixels = decode_with_alpha(read_bytes(folder / name), name)[0]
-        images[str(role)] = Image.fromarray(
-            pixels if pixels.dtype == np.uint8 else quantize(to_float(pixels))
-        )
+        images[str(role)] = Image.fromarray(to_eight_bit(pixels))
     width, height = images["input"].size
     coarse = [np.asarray(images[role].reduce(4), np.float32) for role in ("input", "target")]
     change = np.asarray(Image.fromarray(np.abs(coarse[0] - coarse[1]).mean(2)).reduce(16))

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal
 
 from rsbench.errors import InputError
 from rsbench.loaders import LocalDataset, get_dataset, open_dataset
@@ -11,10 +10,8 @@ from rsbench.loaders.discovery import own_folders
 from rsbench.loaders.frames import find_frames, how_to_get_frames
 from rsbench.loaders.locations import how_to_get
 from rsbench.progress import notify
-from rsbench.synth.sources import Source
+from rsbench.synth.sources import Origin, Source
 from rsbench.synth.variants import Variant
-
-Origin = Literal["released", "frames", "kernel"]
 
 
 def dataset_sources(

@@ -17,11 +17,13 @@ from rsbench.synth.parameters import Parameters, sample_rng
 from rsbench.synth.pipeline import Layers
 from rsbench.synth.synthesizer import Pair, Synthesizer
 
+Origin = Literal["released", "frames", "kernel"]
+
 
 @dataclass(frozen=True)
 class Source:
     id: str
-    origin: Literal["released", "frames", "kernel"]
+    origin: Origin
     """Where the base blur comes from."""
     files: Mapping[str, Path] = field(default_factory=dict)
     """By the field names of `Layers`."""
