@@ -1,5 +1,7 @@
 """Between stored pixels (height x width x RGB arrays) and tensors (RGB x height x width)."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -20,11 +22,10 @@ def to_unit(image: Tensor) -> Tensor:
     """A new float32 tensor in 0..1, from stored levels or floats."""
     if image.dtype not in PEAKS:
         return image.float().clamp(0, 1)
-    if image.numel() <= _LARGE or not image.is_cpu:
+    if _fits_cache(image):
         return image.float().div_(PEAKS[image.dtype])
-    # In bands, so that the division finds each one still in the cache.
     unit = new_image(image)
-    for band, levels in zip(unit.split(_BAND_ROWS, -2), image.split(_BAND_ROWS, -2), strict=True):
+    for band, levels in _bands(unit, image):
         band.copy_(levels).div_(PEAKS[image.dtype])
     return unit
 
@@ -40,6 +41,17 @@ def new_image(like: Tensor) -> Tensor:
 
 def to_pixels(image: Tensor, deep: bool = False) -> Pixels:
     """Floats in 0..1 as 8-bit levels, or 16-bit if `deep`, clipped and rounded to nearest."""
-    dtype = torch.uint16 if deep else torch.uint8
-    levels = image.detach().float().clamp(0, 1).mul_(PEAKS[dtype]).round_().to(dtype)
-    return levels.movedim(-3, -1).contiguous().cpu().numpy()
+    pixels = np.empty(image.movedim(-3, -1).shape, np.uint16 if deep else np.uint8)
+    levels = to_tensor(pixels)
+    for band, values in [(levels, image)] if _fits_cache(image) else _bands(levels, image):
+        band.copy_(values.detach().float().clamp(0, 1).mul_(PEAKS[band.dtype]).round_())
+    return pixels
+
+
+def _fits_cache(image: Tensor) -> bool:
+    return image.numel() <= _LARGE or not image.is_cpu
+
+
+def _bands(*images: Tensor) -> Iterator[tuple[Tensor, ...]]:
+    """A few rows at a time, so that each operation finds them still in the CPU's cache."""
+    return zip(*(image.split(_BAND_ROWS, -2) for image in images), strict=True)

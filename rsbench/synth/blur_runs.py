@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from rsbench.errors import InputError
 from rsbench.files import StrPath, absolute, digest_of
 from rsbench.images import is_image_name, largest_image, write_image
@@ -45,9 +47,11 @@ class _BlurJob:
         source = self.source
         pair, deep = source.render(self.synthesizer)
         files: dict[Role, str] = {role: f"{role}/{source.id}.png" for role in ("input", "target", "mask")}
-        for role, image in zip(files, (pair.blur, pair.target, pair.mask), strict=True):
-            write_image(folder / files[role], to_pixels(image, deep and role != "mask"))
-        is_saturated = int((pair.mask.amax(0) >= 0.5 / 255).sum()) > _SATURATED_PIXELS
+        mask = to_pixels(pair.mask)
+        write_image(folder / files["input"], to_pixels(pair.blur, deep))
+        write_image(folder / files["target"], to_pixels(pair.target, deep))
+        write_image(folder / files["mask"], mask)
+        is_saturated = np.count_nonzero(mask[..., 0] | mask[..., 1] | mask[..., 2]) > _SATURATED_PIXELS
         subset = source.subset or ("saturated" if is_saturated else "unsaturated")
         parameters = source.record(pair.parameters)
         return Entry(id=source.id, files=files, scene=source.scene, subset=subset, parameters=parameters)

@@ -2,15 +2,15 @@
 
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from rsbench.errors import InputError
 from rsbench.loaders.lenses import Lens
-from rsbench.pixels import to_unit
+from rsbench.pixels import new_image, to_unit
 from rsbench.synth.colour import encode_, to_linear
 from rsbench.synth.inputs import as_rgb_tensor, repeatable
-from rsbench.synth.lens_blur import blur_radius, defocus
+from rsbench.synth.lens_blur import blur_radius, defocused_cells
+from rsbench.synth.operations import is_blank
 
 
 def render_bokeh(background: Any, foreground: Any, alpha: Any, lens: str, disparity: float) -> Tensor:
@@ -28,7 +28,13 @@ def render_bokeh(background: Any, foreground: Any, alpha: Any, lens: str, dispar
         raise InputError(
             f"{lens} at disparity {disparity} would blur over a tenth of the picture. Lower the disparity."
         )
+    image = new_image(background)
     with repeatable(background):
-        alpha = to_unit(alpha[:1])
-        blended = defocus(to_linear(background), optics, disparity).lerp_(to_linear(foreground), alpha)
-        return torch.lerp(encode_(blended), to_unit(foreground), alpha.floor_())
+        for place, light in defocused_cells(background, optics, disparity):
+            if is_blank(alpha[0][place]):
+                image[:, *place] = encode_(light)
+                continue
+            subject, cover = foreground[:, *place].contiguous(), to_unit(alpha[0][place])
+            blended = encode_(light.lerp_(to_linear(subject), cover))
+            image[:, *place] = blended.lerp_(to_unit(subject), cover.floor_())
+    return image

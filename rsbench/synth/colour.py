@@ -7,24 +7,21 @@ import torch
 from torch import Tensor
 
 from rsbench.pixels import PEAKS, to_unit
+from rsbench.synth.operations import look_up
 
 _RESPONSE_STEPS = 2**16
+# From 128 on, float32 moves in steps of 2^-16. So adding that rounds a value, and its bits count the steps.
+_ROUNDING_OFFSET = 128
+_ROUNDING_OFFSET_BITS = int(np.float32(_ROUNDING_OFFSET).view(np.int32))
 
 
 def to_linear(encoded: Tensor) -> Tensor:
     """Linear light as a new float32 tensor, laid out in memory like its source."""
     if encoded.dtype in PEAKS:
-        levels = encoded.to(torch.int32)
-        return look_up(_decoding_table(encoded.dtype, encoded.device), levels)
+        return look_up(_decoding_table(encoded.dtype, encoded.device), encoded)
     encoded = encoded.float().clamp(0, 1)
     # Written so that white stays exactly 1, which marks it as saturated.
     return torch.where(encoded <= 0.04045, encoded / 12.92, (1 + (encoded - 1) / 1.055) ** 2.4)
-
-
-def look_up(table: Tensor, indices: Tensor) -> Tensor:
-    """`table[indices]` for a dense tensor in any memory layout; several times faster than indexing."""
-    flat = indices.as_strided((indices.numel(),), (1,))
-    return table.index_select(0, flat).as_strided(indices.shape, indices.stride())
 
 
 def encode_(linear: Tensor) -> Tensor:
@@ -36,7 +33,7 @@ def encode_(linear: Tensor) -> Tensor:
 
 def respond_(linear: Tensor, polynomial: tuple[float, ...] | None) -> Tensor:
     """A camera's response, or else the sRGB curve, by table: within 1e-4. The argument is overwritten."""
-    levels = linear.mul_(_RESPONSE_STEPS).round_().to(torch.int32)
+    levels = linear.add_(_ROUNDING_OFFSET).view(torch.int32).sub_(_ROUNDING_OFFSET_BITS)
     return look_up(_response_table(polynomial, linear.device), levels)
 
 

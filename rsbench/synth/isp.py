@@ -1,7 +1,7 @@
 """From linear sRGB to a noisy Bayer mosaic and back (Rim et al., 2022, section 5).
 
-Each linear stage is one convolution on the mosaic packed as 2x2 cells, with weights that hold a sample's
-matrix, gains and pattern. A batch is one grouped convolution.
+Mosaicing and demosaicing are one convolution each, on the mosaic packed as 2x2 cells, with weights that hold
+a sample's matrix, gains and pattern. A batch is one grouped convolution.
 """
 
 from collections.abc import Sequence
@@ -13,6 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from rsbench.synth.noise import RandomLevels, normal, poisson
+from rsbench.synth.operations import joined, mix_channels
 from rsbench.synth.parameters import Parameters
 
 BORDER = 2
@@ -37,8 +38,7 @@ class Sensor:
     def __init__(self, parameters: Sequence[Parameters], device: torch.device) -> None:
         stages = [_weights(p.srgb_to_camera, p.bayer_pattern, p.red_gain, p.blue_gain) for p in parameters]
         self._mosaic, self._gains, self._demosaic, self._to_srgb = (
-            (torch.cat(stage) if len(stage) > 1 else stage[0]).to(device)
-            for stage in zip(*stages, strict=True)
+            joined(stage).to(device) for stage in zip(*stages, strict=True)
         )
         noise = [(max(p.shot_gain or 0, _LEAST_SHOT_GAIN), p.read_std) for p in parameters]
         self._shot_gain, self._read_std = torch.tensor(noise, device=device).T[..., None, None, None]
@@ -51,7 +51,9 @@ class Sensor:
         A later call is the next band down, which overlaps this one and shares its noise there.
         """
         balanced = self._convolve(_channels_last(linear), self._mosaic, stride=2).clamp_(0, 1)
-        photons = balanced.mul_(1 / (self._gains.view(-1, 4, 1, 1) * self._shot_gain))
+        # Spelt out along a row, since broadcasting over four channels is not vectorised.
+        scale = (1 / (self._gains * self._shot_gain)).expand(-1, -1, 1, balanced.shape[3])
+        photons = balanced.mul_(scale.contiguous(memory_format=torch.channels_last))
         shot, read = random.like(photons), random.like(photons)
         raw = poisson(photons, shot).mul_(self._shot_gain).addcmul_(normal(read), self._read_std)
         if self._last_cells is not None:
@@ -61,11 +63,10 @@ class Sensor:
 
     def develop(self, raw: Tensor) -> Tensor:
         """Linear sRGB in 0..1, smaller than the captured images by `BORDER` on each side."""
-        cells = self._convolve(_channels_last(raw), self._demosaic).clamp_(0, 1)
-        cells = self._convolve(cells, self._to_srgb).clamp_(0, 1).permute(0, 2, 3, 1)
+        cells = self._convolve(_channels_last(raw), self._demosaic).clamp_(0, 1).permute(0, 2, 3, 1)
         count, rows, columns, _ = cells.shape
-        pixels = cells.reshape(count, rows, columns, 2, 6).transpose(2, 3)
-        return pixels.reshape(count, 2 * rows, 2 * columns, 3).permute(0, 3, 1, 2)
+        pixels = cells.reshape(count, rows, columns, 2, 6).transpose(2, 3).reshape(count, 2 * rows, -1, 3)
+        return mix_channels(pixels, self._to_srgb).clamp_(0, 1).permute(0, 3, 1, 2)
 
     def _convolve(self, images: Tensor, weights: Tensor, stride: int = 1) -> Tensor:
         if self._count == 1:
@@ -98,8 +99,8 @@ def _weights(
     packed = (
         demosaic.reshape(12, 3, 2, 3, 2).transpose(0, 2, 4, 1, 3).reshape(12, 4, 3, 3) * gains[:, None, None]
     )
-    to_srgb = np.kron(np.eye(4), np.linalg.inv(matrix))[..., None, None]
-    return tuple(torch.tensor(stage, dtype=torch.float32) for stage in (mosaic, gains, packed, to_srgb))
+    stages = (mosaic, gains.reshape(1, 4, 1, 1), packed, np.linalg.inv(matrix)[None])
+    return tuple(torch.tensor(stage, dtype=torch.float32) for stage in stages)
 
 
 def _malvar_filter(colour: int, own: int, beside: int) -> np.ndarray:

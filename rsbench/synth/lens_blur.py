@@ -1,14 +1,17 @@
 """A model of out-of-focus blur. BETD's measured PSFs are not public; these only resemble them."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 import torch
 from torch import Tensor
 
 from rsbench.errors import choose
 from rsbench.loaders.lenses import Lens
-from rsbench.synth.exposure import convolve, mirror_pad
+from rsbench.synth.colour import to_linear
+from rsbench.synth.convolution import Place, Tiling
 
 
 @dataclass(frozen=True)
@@ -63,29 +66,46 @@ def lens_kernels(lens: Lens, radius: float, field: Tensor) -> Tensor:
     return kernels / kernels.sum((-2, -1), keepdim=True)
 
 
-def defocus(linear: Tensor, lens: Lens, disparity: float) -> Tensor:
-    """Blur a (3, height, width) image in linear light, blending between the kernels of a coarse grid."""
-    _, height, width = linear.shape
-    radius = blur_radius(lens, disparity, max(height, width))
-    cell, reach = math.ceil(max(height, width) / _CELLS_ACROSS), math.ceil(radius)
-    ys, xs = (
-        torch.arange(math.ceil(side / cell) + 1, device=linear.device) * cell for side in (height, width)
-    )
+def kernel_grid(
+    lens: Lens, disparity: float, height: int, width: int, device: torch.device
+) -> tuple[Tensor, int]:
+    """Kernels by row and column for the corners of square cells that cover an image, and a cell's side."""
+    cell = math.ceil(max(height, width) / _CELLS_ACROSS)
+    ys, xs = (torch.arange(math.ceil(side / cell) + 1, device=device) * cell for side in (height, width))
     field = torch.cartesian_prod(ys - height / 2, xs - width / 2) / math.hypot(height / 2, width / 2)
+    radius = blur_radius(lens, disparity, max(height, width))
     kernels = lens_kernels(lens, radius, field / field.norm(dim=1, keepdim=True).clamp(min=1))
-    padded = mirror_pad(linear, reach)
-    if torch.equal(kernels.amin(0), kernels.amax(0)):
-        return convolve(padded, kernels[0]).clamp_(0, 1)
-    tent = 1 - torch.arange(-cell, cell, device=linear.device).abs() / cell
-    blurred = torch.zeros(linear.shape, device=linear.device)
-    for (y, x), kernel in zip(torch.cartesian_prod(ys, xs).tolist(), kernels, strict=True):
-        top, bottom, left, right = (
-            max(0, y - cell),
-            min(height, y + cell),
-            max(0, x - cell),
-            min(width, x + cell),
+    return kernels.unflatten(0, (len(ys), len(xs))), cell
+
+
+def defocused_cells(image: Tensor, lens: Lens, disparity: float) -> Iterator[tuple[Place, Tensor]]:
+    """Each cell of a (3, height, width) sRGB image, as linear light blurred by its corners' kernels."""
+    _, height, width = image.shape
+    kernels, cell = kernel_grid(lens, disparity, height, width, image.device)
+    tiling = Tiling(height, width, cell, kernels.shape[-1] // 2)
+    is_uniform = bool((kernels == kernels[0, 0]).all())
+    ramp = torch.arange(cell, device=image.device) / cell
+
+    # Two rows of corners are in use at a time.
+    @lru_cache(maxsize=2 * kernels.shape[1])
+    def kernel_spectrum(row: int, column: int) -> Tensor:
+        return tiling.spectrum(kernels[row, column])
+
+    def blurred(channel: Tensor, place: Place) -> Tensor:
+        spectrum = tiling.spectrum(channel)
+        if is_uniform:
+            return tiling.convolved(spectrum, kernel_spectrum(0, 0), place)
+        top, left = (side.start // cell for side in place)
+        down, across = (ramp[: side.stop - side.start] for side in place)
+        upper, lower = (
+            tiling.convolved(spectrum, kernel_spectrum(row, left), place).lerp_(
+                tiling.convolved(spectrum, kernel_spectrum(row, left + 1), place), across
+            )
+            for row in (top, top + 1)
         )
-        weights = tent[top - y + cell : bottom - y + cell, None] * tent[left - x + cell : right - x + cell]
-        tile = convolve(padded[:, top : bottom + 2 * reach, left : right + 2 * reach], kernel)
-        blurred[:, top:bottom, left:right].addcmul_(tile, weights)
-    return blurred.clamp_(0, 1)
+        return upper.lerp_(lower, down[:, None])
+
+    for place in tiling:
+        # A channel at a time stays in the cache.
+        channels = to_linear(tiling.cut(image, place))
+        yield place, torch.stack([blurred(channel, place) for channel in channels]).clamp_(0, 1)

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rsbench.synth.colour import look_up
+from rsbench.synth.operations import joined, look_up, may_fall_under, may_reach
 
 NORMAL_FROM_PHOTONS = 16
 _STEPS_PER_PHOTON = 16
@@ -30,11 +30,7 @@ class RandomLevels:
         """The next numbers, as int32 in the shape of (samples, channels, height, width) images."""
         _, channels, height, width = images.shape
         draws = [self._draw(generator, channels * height * width) for generator in self._generators]
-        return (
-            (torch.cat(draws) if len(draws) > 1 else draws[0])
-            .view(-1, height, width, channels)
-            .permute(0, 3, 1, 2)
-        )
+        return joined(draws).view(-1, height, width, channels).permute(0, 3, 1, 2)
 
     def _draw(self, generator: np.random.SFC64 | torch.Generator, count: int) -> Tensor:
         if isinstance(generator, torch.Generator):
@@ -55,15 +51,27 @@ def poisson(photons: Tensor, levels: Tensor) -> Tensor:
     Under `NORMAL_FROM_PHOTONS` they are whole numbers from the Poisson distribution itself. Above, a normal
     draw with the Cornish-Fisher correction has the same mean, variance and skew.
     """
+    if not may_fall_under(photons, NORMAL_FROM_PHOTONS):
+        return _many_photons(photons, levels)
+    counts = _few_photons(photons, levels)
+    if may_reach(photons, NORMAL_FROM_PHOTONS):
+        # Blending by 0 or 1 is several times faster than `torch.where`.
+        is_many = photons.mul(1 / NORMAL_FROM_PHOTONS).clamp_(max=1).floor_()
+        counts.lerp_(_many_photons(photons.clamp(min=NORMAL_FROM_PHOTONS), levels), is_many)
+    return counts
+
+
+def _many_photons(photons: Tensor, levels: Tensor) -> Tensor:
     z = normal(levels)
-    spread = photons.clamp(min=NORMAL_FROM_PHOTONS).sub_(1 / 18).sqrt_()
-    bright = spread.add_(z, alpha=1 / 6).mul_(z).add_(photons).sub_(1 / 6)
+    return photons.sub(1 / 18).sqrt_().add_(z, alpha=1 / 6).mul_(z).add_(photons).sub_(1 / 6)
+
+
+def _few_photons(photons: Tensor, levels: Tensor) -> Tensor:
     # The high bits round the mean to a row of the table without bias, and the low bits pick the count.
     last_row = NORMAL_FROM_PHOTONS * _STEPS_PER_PHOTON
     rows = levels.float().mul_(1 / _LEVELS).add_(photons, alpha=_STEPS_PER_PHOTON).clamp_(max=last_row).int()
-    entries = rows.mul_(_POISSON_QUANTILES).add_(levels.bitwise_and(_POISSON_QUANTILES - 1))
-    dark = look_up(_poisson_quantiles(photons.device), entries).float()
-    return dark.lerp_(bright, photons.mul(1 / NORMAL_FROM_PHOTONS).clamp_(max=1).floor_())
+    entries = levels.bitwise_and(_POISSON_QUANTILES - 1).add_(rows, alpha=_POISSON_QUANTILES)
+    return look_up(_poisson_quantiles(photons.device), entries).float()
 
 
 @cache

@@ -10,6 +10,7 @@ from rsbench.pixels import PEAKS, new_image, to_unit
 from rsbench.synth.colour import encode_, respond_, to_linear
 from rsbench.synth.isp import BORDER, Sensor
 from rsbench.synth.noise import RandomLevels, normal
+from rsbench.synth.operations import is_blank, may_reach, mirrored_window
 from rsbench.synth.parameters import Parameters
 from rsbench.synth.variants import Variant
 
@@ -39,26 +40,27 @@ def render_blur(
         return to_unit(kept)
     height, width = kept.shape[2:]
     border = BORDER if variant.noise == "camera" else 0
-    base = _with_border(layers.blur, margin, border)
-    needed = [
-        layers.mask if variant.saturation != "none" else None,
-        layers.real if variant.saturation == "oracle" else None,
-    ]
-    extras = [layer if layer is None else _with_border(layer, margin, border) for layer in needed]
-    random = RandomLevels([drawn.noise_seed for drawn in parameters], base.device)
-    sensor = Sensor(parameters, base.device) if border else None
-    rows = max(2, _BAND_PIXELS // width // 2 * 2) if base.is_cpu else height + 1
+    mask = None if variant.saturation == "none" else layers.mask
+    real = layers.real if variant.saturation == "oracle" else None
+    random = RandomLevels([drawn.noise_seed for drawn in parameters], kept.device)
+    sensor = Sensor(parameters, kept.device) if border else None
+    rows = max(2, _BAND_PIXELS // width // 2 * 2) if kept.is_cpu else height
+
+    def span(start: int, length: int) -> range:
+        """With the border around it, and in whole Bayer cells if there is a sensor."""
+        return range(
+            margin + start - border, margin + start + length + border + (length % 2 if sensor else 0)
+        )
 
     def band_at(top: int) -> Tensor:
-        window = slice(top, top + rows + 2 * border)
-        mask, real = (layer if layer is None else layer[:, :, window] for layer in extras)
-        linear = _saturate(parameters, base[:, :, window], mask, real)
-        clipped = None if mask is None else trim(linear, border).floor()
+        # Mirroring without repeating the edge keeps the Bayer phase.
+        window = span(top, min(rows, height - top)), span(0, width)
+        extras = [None if layer is None else mirrored_window(layer, *window) for layer in (mask, real)]
+        linear = _saturate(parameters, mirrored_window(layers.blur, *window), *extras)
+        clipped = trim(linear, border).floor() if mask is not None and may_reach(linear, 1) else None
         if sensor:
-            developed = sensor.develop(sensor.capture(linear, random))
-            return respond_(_restore_(developed, clipped), variant.camera.response)[
-                :, :, : height - top, :width
-            ]
+            developed = _restore_(sensor.develop(sensor.capture(linear, random)), clipped)
+            return respond_(developed, variant.camera.response)[:, :, : height - top, :width]
         band = encode_(linear)
         if variant.noise == "gaussian":
             deviations = _per_sample([drawn.gaussian_std for drawn in parameters], band)
@@ -84,28 +86,11 @@ def trim(images: Tensor, margin: int) -> Tensor:
     return images[..., margin : -margin or None, margin : -margin or None]
 
 
-def _with_border(images: Tensor, margin: int, border: int) -> Tensor:
-    """The part to keep, with `border` pixels around it and even sides; mirrored where the image ends."""
-    if not border:
-        return trim(images, margin)
-    extra_y, extra_x = (side % 2 for side in images.shape[2:])
-    grow = border - margin
-    # Mirroring without repeating the edge keeps the Bayer phase. `F.pad` would reorder the memory.
-    pixels = images.permute(0, 2, 3, 1)
-    for axis, extra in ((1, extra_y), (2, extra_x)):
-        size = pixels.shape[axis]
-        kept = pixels.narrow(axis, max(0, -grow), size + min(0, grow) + min(0, grow + extra))
-        before = [pixels.narrow(axis, step, 1) for step in range(grow, 0, -1)]
-        after = [pixels.narrow(axis, size - 2 - step, 1) for step in range(grow + extra)]
-        pixels = torch.cat([*before, kept, *after], axis) if after else kept
-    return pixels.permute(0, 3, 1, 2)
-
-
 def _saturate(
     parameters: Sequence[Parameters], base: Tensor, mask: Tensor | None, real: Tensor | None
 ) -> Tensor:
     linear = to_linear(base)
-    if mask is None:
+    if mask is None or is_blank(mask):
         return linear
     if real is not None:
         return torch.where(mask.float() > 0, to_linear(real), linear)

@@ -18,6 +18,7 @@ from rsbench.synth.exposure import average_frames, blur_with_kernels
 from rsbench.synth.inputs import as_rgb_tensor, ids_for, repeatable
 from rsbench.synth.interpolation import Midpoint, interpolate
 from rsbench.synth.kernels import normalise_kernel, shake_kernel
+from rsbench.synth.operations import joined
 from rsbench.synth.parameters import Parameters, draw
 from rsbench.synth.pipeline import Layers, render_blur, render_target, trim
 from rsbench.synth.variants import DEFAULT_VARIANT, Variant, get_variant
@@ -115,7 +116,7 @@ class Synthesizer:
                 padded = [F.pad(torch.from_numpy(k), [(side - len(k)) // 2] * 4) for k in kernels[part]]
                 weights = torch.stack(padded).float().to(sharp.device)
                 results.append(blur_with_kernels(images[part], weights, self.variant.linear_light))
-        blur, mask = (_joined(layer).view(sharp.shape) for layer in zip(*results, strict=True))
+        blur, mask = (joined(layer).view(sharp.shape) for layer in zip(*results, strict=True))
         return blur, mask
 
     def average(self, clips: Tensor) -> tuple[Tensor, Tensor]:
@@ -134,7 +135,7 @@ class Synthesizer:
         is_batch = layers.blur.ndim == 4
         batch = layers if is_batch else layers.map(itemgetter(None))
         with repeatable(batch.blur):
-            blur = _joined(
+            blur = joined(
                 [
                     render_blur(self.variant, drawn[part], batch.map(itemgetter(part)), margin)
                     for part in _parts(batch.blur)
@@ -162,7 +163,3 @@ class Synthesizer:
 def _parts(batch: Tensor) -> list[slice]:
     """Batched kernels round by batch size, so the CPU takes one sample at a time, and is faster so."""
     return [slice(index, index + 1) for index in range(len(batch))] if batch.is_cpu else [slice(None)]
-
-
-def _joined(parts: Sequence[Tensor]) -> Tensor:
-    return torch.cat(list(parts)) if len(parts) > 1 else parts[0]

@@ -7,6 +7,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from benchmarks.plain_exposure import plain_bokeh
 from rsbench.images import read_image
 from rsbench.loaders.lenses import Lens
 from rsbench.pixels import to_pixels, to_tensor
@@ -117,3 +118,11 @@ def test_bokeh_blurs_light_and_leaves_the_foreground_untouched():
     spot = to_linear(image)[0, 80:120, 180:220]
     assert spot.sum().item() == pytest.approx(1, abs=0.01)
     assert (spot > 1e-3).sum() == pytest.approx(np.pi * 8.3**2, rel=0.15)
+
+
+@pytest.mark.parametrize("lens", ["Canon50mmf1.4BS", "Sony50mmf16BS"])
+@pytest.mark.parametrize("size", [(150, 203), (4, 90), (61, 30)])
+def test_bokeh_matches_the_plain_version(lens, size):
+    layers = texture(0, *size), texture(1, *size), cv2.subtract(texture(2, *size)[..., 0], 150) * 2
+    image = render_bokeh(*layers, lens, 150).permute(1, 2, 0)
+    np.testing.assert_allclose(image, plain_bokeh(*layers, lens, 150), atol=1e-4)

@@ -1,0 +1,80 @@
+"""General tensor operations, each by the fastest route that its device has."""
+
+from collections.abc import Sequence
+
+import cv2
+import torch
+from torch import Tensor
+
+
+def look_up(table: Tensor, indices: Tensor) -> Tensor:
+    """`table[indices]`, laid out in memory like the indices; several times faster than indexing."""
+    is_bytes = indices.is_cpu and indices.dtype == torch.uint8
+    dense = indices.clone() if is_bytes else indices.to(torch.int32, copy=not _is_dense(indices))
+    flat = dense.as_strided((dense.numel(),), (1,))
+    # OpenCV keeps a single row on the caller's thread.
+    values = (
+        torch.from_numpy(cv2.LUT(flat.numpy()[None], table.numpy()))
+        if is_bytes
+        else table.index_select(0, flat)
+    )
+    return values.as_strided(dense.shape, dense.stride())
+
+
+def _is_dense(values: Tensor) -> bool:
+    return values.is_contiguous() or (values.ndim > 2 and values.movedim(-3, -1).is_contiguous())
+
+
+def mix_channels(pixels: Tensor, matrices: Tensor) -> Tensor:
+    """Multiply each sample's (samples, rows, columns, 3) pixels by its own 3x3 matrix."""
+    if pixels.is_cpu and len(pixels) == 1:
+        return torch.from_numpy(cv2.transform(pixels.numpy()[0], matrices.numpy()[0])[None])
+    return pixels @ matrices.mT[:, None]
+
+
+def mirrored_window(images: Tensor, rows: range, columns: range) -> Tensor:
+    """Those rows and columns, of which some may lie outside. The edge itself is not repeated."""
+    # PyTorch cannot select from uint16, but can from the same bits as int16.
+    pixels = (images.view(torch.int16) if images.dtype == torch.uint16 else images).movedim(-3, -1)
+    # An axis that needs no mirror is cut first, so that less is copied along the other.
+    spans = sorted(
+        ((-3, rows), (-2, columns)),
+        key=lambda pair: pair[1].start < 0 or pair[1].stop > pixels.shape[pair[0]],
+    )
+    for axis, span in spans:
+        pixels = _mirrored_span(pixels, axis, span)
+    return pixels.movedim(-1, -3).view(images.dtype)
+
+
+def _mirrored_span(pixels: Tensor, axis: int, span: range) -> Tensor:
+    last = pixels.shape[axis] - 1
+    start, stop = max(0, span.start), min(span.stop, last + 1)
+    inside = pixels.narrow(axis, start, stop - start)
+    if stop - start == len(span):
+        return inside
+
+    def reflection(positions: range) -> Tensor:
+        indices = [last - abs(position % (2 * last or 1) - last) for position in positions]
+        return pixels.index_select(axis, pixels.new_tensor(indices, dtype=torch.int64))
+
+    return torch.cat([reflection(range(span.start, start)), inside, reflection(range(stop, span.stop))], axis)
+
+
+# These three let the CPU skip work. A GPU is not asked, as the answer would stall it.
+
+
+def is_blank(values: Tensor) -> bool:
+    return values.is_cpu and values.dtype != torch.uint16 and values.amax().item() <= 0
+
+
+def may_reach(values: Tensor, level: float) -> bool:
+    return not values.is_cpu or values.amax().item() >= level
+
+
+def may_fall_under(values: Tensor, level: float) -> bool:
+    return not values.is_cpu or values.amin().item() < level
+
+
+def joined(parts: Sequence[Tensor]) -> Tensor:
+    """`torch.cat`, without copying a lone part."""
+    return torch.cat(list(parts)) if len(parts) > 1 else parts[0]
