@@ -1,11 +1,24 @@
-"""The one exception for input that the user must fix, and helpers that word it."""
+"""The one exception for input that the user must fix, and helpers that word and gather it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from difflib import get_close_matches
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Output = TypeVar("Output")
 
 
 class InputError(Exception):
     """Input that the user must fix. The message names the file, the cause and the remedy."""
+
+
+def attempt(function: Callable[[Item], Output], item: Item) -> Output | InputError:
+    """Return the fault instead of raising it, so that a run can finish the rest and list them all."""
+    try:
+        return function(item)
+    except InputError as error:
+        # A fresh one, since a traceback would keep the decoded images alive.
+        return InputError(str(error))
 
 
 def choose(kind: str, name: str, known: Collection[str]) -> str:

@@ -39,6 +39,7 @@ class Journal(Generic[Entry]):
             def record(entry: Entry) -> None:
                 if entry != self.entries.get(entry.id):
                     file.write(_line(entry))
+                    self.entries[entry.id] = entry
 
             yield record
 

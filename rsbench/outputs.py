@@ -3,7 +3,7 @@
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -59,7 +59,10 @@ def check_free_space(folder: Path, needed_bytes: int) -> None:
 
 
 def describe_bytes(count: float) -> str:
-    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{max(count / 1e6, 0.1 * bool(count)):,.1f} MB"
+    if count >= 1e9:
+        return f"{count / 1e9:,.1f} GB"
+    # A few kilobytes must not read as nothing.
+    return f"{max(count / 1e6, 0.1) if count else 0:,.1f} MB"
 
 
 def check_output_folder(folder: Path, marker: str, source: Path | None = None) -> None:
@@ -73,6 +76,18 @@ def check_output_folder(folder: Path, marker: str, source: Path | None = None) -
             f"{folder} exists, and this command did not make it (some disks ignore letter case). "
             "Give --out a new or empty folder."
         )
+
+
+def check_same_settings(
+    folder: Path,
+    contents: str,
+    earlier: Mapping[str, object],
+    current: Mapping[str, object],
+    remedy: str = "Give --out a new folder, or delete that one.",
+) -> None:
+    """Refuse to resume with other settings, which would mix two runs."""
+    if changed := [key for key in {**earlier, **current} if earlier.get(key) != current.get(key)]:
+        raise InputError(f"{folder} holds {contents} with another {', '.join(changed)}. {remedy}")
 
 
 @contextmanager

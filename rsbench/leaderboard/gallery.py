@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import cv2
 import numpy as np
@@ -12,14 +11,14 @@ from rsbench.errors import InputError
 from rsbench.images import Pixels, encode_image, quantize, read_image, to_eight_bit
 from rsbench.leaderboard.plots import data_url
 from rsbench.parallel import parallel_map
-from rsbench.scoring.alignment import align
 from rsbench.scoring.metrics import psnr
-from rsbench.scoring.pairs import to_planes
+from rsbench.scoring.pairs import as_compared
 from rsbench.scoring.protocols import get_protocol
 from rsbench.scoring.result import PSNR_CAP_DB, ImageScores, Result
-from rsbench.scoring.stored import StoredFile, list_stored
+from rsbench.scoring.stored import StoredFile
 from rsbench.scoring.summary_text import format_score
 from rsbench.scoring.targets import Targets
+from rsbench.spacing import evenly_spaced
 
 ERROR_SCALE_LEVELS = 40
 _CARDS = 4
@@ -47,16 +46,6 @@ class Run:
     files: Mapping[str, StoredFile]
     """By id."""
 
-    @classmethod
-    def open(cls, name: str, result: Result, preds: Path) -> "Run":
-        stored = {file.name: file for file in list_stored(preds)[0]}
-        files = {image.id: stored[image.prediction] for image in result.images if image.prediction in stored}
-        if len(files) < len(result.images):
-            raise InputError(
-                f"{preds} lacks predictions that {name} scored. Give --preds the folder that was scored."
-            )
-        return cls(name, result, files)
-
 
 class Gallery:
     """Shows the last run, against the first if there are several, and else against the dataset's inputs."""
@@ -66,18 +55,11 @@ class Gallery:
         self._samples, self._protocol = truth.samples, get_protocol(self._run.result.protocol)
         self._images = {image.id: image for image in self._run.result.images}
         self._metric = self._run.result.metrics[0]
-        if absent := self._images.keys() - self._samples.keys():
-            raise InputError(
-                f"The target of {min(absent)} is not there. Give --root the folder that was scored."
-            )
 
     def sections(self) -> dict[str, list[Card]]:
         quality = {key: self._quality(image) for key, image in self._images.items()}
-        sections = {
-            f"Worst images of {self._run.name}": dict.fromkeys(
-                sorted(quality, key=quality.__getitem__)[:_CARDS], ""
-            )
-        }
+        worst = sorted(quality, key=quality.__getitem__)[:_CARDS]
+        sections = {f"Worst images of {self._run.name}": dict.fromkeys(worst, "")}
         title, earlier = self._earlier_quality()
         if changes := {key: quality[key] - value for key, value in earlier.items() if key in quality}:
             unit = "dB" if self._metric == "psnr" else f"better in {self._metric.upper()}"
@@ -92,23 +74,19 @@ class Gallery:
     def _earlier_quality(self) -> tuple[str, dict[str, float]]:
         if self._base:
             earlier = self._base.result.images if self._metric in self._base.result.metrics else []
-            return f"Most changed from {self._base.name}", {
-                image.id: self._quality(image) for image in earlier
-            }
+            qualities = {image.id: self._quality(image) for image in earlier}
+            return f"Most changed from {self._base.name}", qualities
         ids = [key for key in self._images if "input" in self._samples[key].files and self._metric == "psnr"]
         # Scoring every input would take as long as the evaluation did.
-        sample = ids[:: math.ceil(len(ids) / _INPUTS_SCORED) or 1]
+        sample = evenly_spaced(ids, _INPUTS_SCORED)
+        qualities = dict(zip(sample, parallel_map(self._input_quality, sample), strict=True))
+        among = f", among {len(sample)} sampled images" if len(sample) < len(ids) else ""
+        return f"Most changed from the input{among}", qualities
 
-        def input_quality(key: str) -> float:
-            files = self._samples[key].files
-            return min(
-                self._errors(key, read_image(files["input"]), read_image(files["target"]))[0], PSNR_CAP_DB
-            )
-
-        among = f", among {len(sample)} sampled images" * (len(sample) < len(ids))
-        return f"Most changed from the input{among}", dict(
-            zip(sample, parallel_map(input_quality, sample), strict=True)
-        )
+    def _input_quality(self, key: str) -> float:
+        files = self._samples[key].files
+        decibels, _ = self._errors(key, read_image(files["input"]), read_image(files["target"]))
+        return min(decibels, PSNR_CAP_DB)
 
     def _errors(self, key: str, image: Pixels, target: Pixels) -> tuple[float, Pixels]:
         """PSNR, and each pixel's error in 8-bit levels, after the protocol's alignment."""
@@ -116,16 +94,9 @@ class Gallery:
             raise InputError(
                 f"The files of {key} differ in size from those that were scored. Score them again."
             )
-        ours, theirs, peak = to_planes(image, target)
-        valid = None
-        if self._protocol.aligned:
-            aligned = align(
-                ours, theirs, peak if self._protocol.clipped else None, self._protocol.window.border
-            )
-            ours, theirs, valid = aligned.prediction, aligned.target, aligned.valid
-        return psnr(ours, theirs, peak, valid), np.abs(ours.astype(np.float32) - theirs).mean(0) * (
-            255 / peak
-        )
+        (ours, theirs, peak), alignment = as_compared(image, target, self._protocol, self._run.result.metrics)
+        levels = np.abs(ours.astype(np.float32) - theirs).mean(0) * (255 / peak)
+        return psnr(ours, theirs, peak, alignment.valid if alignment else None), levels
 
     def _card(self, choice: tuple[str, str]) -> Card:
         key, remark = choice
@@ -150,7 +121,7 @@ class Gallery:
         )
         return Card(
             key,
-            caption + remark + "; alignment failed" * scores.fallback,
+            f"{caption}{remark}; alignment failed" if scores.fallback else caption + remark,
             label,
             self._run.name,
             before=_url(_fitted(before, _VIEW_SIDE), ".jpg"),

@@ -1,6 +1,7 @@
 """`rsbench report`: one page that shows where a method wins and fails."""
 
 from collections.abc import Callable, Mapping, Sequence
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -16,9 +17,9 @@ from rsbench.leaderboard.plots import histogram
 from rsbench.leaderboard.tables import Cell, Column, Table
 from rsbench.progress import notify
 from rsbench.scoring.result import METRICS, PSNR_CAP_DB, ImageScores, Result
-from rsbench.scoring.stored import close_archives
+from rsbench.scoring.scored_files import scored_predictions, scored_targets
+from rsbench.scoring.stored import closing_archives
 from rsbench.scoring.summary_text import caveats, describe_data, format_score
-from rsbench.scoring.targets import open_targets
 
 _AXIS_LABELS = {"psnr": "PSNR (dB)", "ssim": "SSIM", "lpips": "LPIPS"}
 
@@ -50,7 +51,8 @@ def write_report(
     metrics = [metric for metric in METRICS if all(metric in result.metrics for result in results.values())]
     sections, absence = {}, None
     try:
-        sections = _gallery(results, preds, root).sections()
+        with closing_archives():
+            sections = _gallery(results, preds, root).sections()
     except InputError as error:
         if preds or root:
             raise
@@ -58,8 +60,6 @@ def write_report(
             "There are no pictures: the scored images were not found as they were. Pass --preds and --root."
         )
         notify(f"{error}\n{absence}")
-    finally:
-        close_archives()
     write_page(
         page,
         "report.html",
@@ -84,16 +84,11 @@ def write_report(
 
 
 def _gallery(results: Mapping[str, Result], preds: Sequence[StrPath], root: StrPath | None) -> Gallery:
-    runs = []
-    for index, (name, result) in enumerate(results.items()):
-        place = preds[index] if preds else result.sources.preds
-        if place is None:
-            raise InputError(f"{name} does not say where its predictions are. Pass --preds DIR.")
-        runs.append(Run.open(name, result, absolute(place)))
-    last = runs[-1].result
-    if last.dataset:
-        return Gallery(runs, open_targets(last.dataset, last.split, root or last.sources.root))
-    return Gallery(runs, open_targets(targets=root or last.sources.targets or ""))
+    runs = [
+        Run(name, result, scored_predictions(result, name, place))
+        for (name, result), place in zip_longest(results.items(), preds)
+    ]
+    return Gallery(runs, scored_targets(runs[-1].result, root))
 
 
 def _values(result: Result, metric: str) -> np.ndarray:

@@ -10,7 +10,7 @@ from pydantic import Field, RootModel
 from rsbench.errors import InputError
 from rsbench.files import StrPath, absolute, digest_of, is_clutter
 from rsbench.leaderboard.boards import UNVERIFIED, Pins
-from rsbench.leaderboard.checks import LIMITS, check_submission, rescore_sample
+from rsbench.leaderboard.checks import LIMITS, check_submission
 from rsbench.leaderboard.entries import Entry, entry_of, method_from_settings
 from rsbench.loaders import DATASETS
 from rsbench.scoring.result import Method, Result, Sources
@@ -99,6 +99,11 @@ def check(paths: Sequence[Path], folder: Path, preds: Path | None = None, root: 
         )
     for path, result in checked_submissions(paths, pins):
         is_pinned = result.split in pins.get(str(result.dataset), {})
-        rescored = f", {rescore_sample(result, path, preds, root)} images rescored" if preds else ""
-        lines.append(f"{path}: passes, {'targets verified' if is_pinned else UNVERIFIED}{rescored}")
+        line = f"{path}: passes, {'targets verified' if is_pinned else UNVERIFIED}"
+        if preds:
+            # The scorer takes longer to import than a plain check takes to run.
+            from rsbench.leaderboard.rescoring import rescore_sample
+
+            line += f", {rescore_sample(result, path, preds, root)} images rescored"
+        lines.append(line)
     return "\n".join([*(lines or ["There are no submissions."]), "", LIMITS])

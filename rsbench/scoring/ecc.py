@@ -9,16 +9,14 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from rsbench.jit import exact_kernel, f32, kernel, u64
-from rsbench.scoring.sampling import Array, grid_fraction, lands_inside, next_run, row_offsets
+from rsbench.jit import exact_kernel, f32
+from rsbench.scoring.ecc_sums import accumulate
+from rsbench.scoring.sampling import Array
 
 MAX_ITERATIONS = 100
 SETTLED_PIXELS = 0.005
 _JITTER_PIXELS = 0.04
 _JITTER_FROM_STEP = 12
-
-# Rows of the scratch array: the Jacobian's three factors, then the images and the mask.
-_ALONG_X, _ALONG_Y, _ALONG_DEPTH, _IMAGE, _TEMPLATE, _INSIDE = range(6)
 
 
 @dataclass(frozen=True)
@@ -31,47 +29,11 @@ class Fit:
 def fit_homography(prediction: Array, target: Array) -> Fit:
     """Align two 3 x height x width images."""
     image, template = _smoothed_grey(prediction), _smoothed_grey(target)
-    height, width = template.shape
     # Any level near the mean keeps float32 sums of squares from cancelling.
-    image_level, template_level = f32(image[::8, ::8].mean()), f32(template[::8, ::8].mean())
-    corners = np.array([[0, width - 1, 0, width - 1], [0, 0, height - 1, height - 1], [1, 1, 1, 1]], float)
-    warp, path = np.eye(3), [corners[:2]]
-    with np.errstate(all="ignore"):
-        for iteration in range(1, MAX_ITERATIONS + 1):
-            step = _solve_step(*_accumulate(image, template, warp, image_level, template_level))
-            if step is None:
-                return Fit(None, iteration)
-            # OpenCV keeps the warp in float32.
-            warp = (warp + np.append(step, 0).reshape(3, 3).T).astype(np.float32).astype(np.float64)
-            moved = warp @ corners
-            path.append(moved[:2] / moved[2])
-            if _has_settled(path):
-                break
-    return Fit(warp, iteration)
-
-
-def _has_settled(path: list[Array]) -> bool:
-    """Whether the remaining iterations would end where the corners are now.
-
-    Sampling on a grid of 1/32 px keeps some warps from ever coming to rest. Most of those alternate
-    between two places, and the even steps lead to the hundredth. The others jitter at random.
-    """
-
-    def distance(first: int, second: int) -> float:
-        return float(np.hypot(*(path[first] - path[second])).max())
-
-    steps = len(path) - 1
-    if distance(-1, -2) < SETTLED_PIXELS:
-        return True
-    if steps % 2:
-        return False
-    if distance(-1, -3) < SETTLED_PIXELS:
-        return True
-    if steps < _JITTER_FROM_STEP:
-        return False
-    spread = max(distance(-1, -1 - back) for back in range(1, 5))
-    travelled = sum(distance(-back, -1 - back) for back in range(1, 5))
-    return spread < min(_JITTER_PIXELS, travelled / 2)
+    levels = f32(image[::8, ::8].mean()), f32(template[::8, ::8].mean())
+    warp = np.eye(3)
+    found, iterations = _iterate(image, template, *levels, warp)
+    return Fit(warp if found else None, iterations)
 
 
 def _smoothed_grey(planes: Array) -> Array:
@@ -87,180 +49,106 @@ def _to_grey(planes: Array, grey: Array) -> None:
         grey[at] = f32(0.299) * red + f32(0.587) * green + f32(0.114) * blue
 
 
-def _solve_step(hessian: Array, projections: Array, totals: Array) -> Array | None:
-    """The forward-additive update of the eight free entries, or None where OpenCV would give up."""
+@exact_kernel
+def _iterate(
+    image: Array, template: Array, image_level: float, template_level: float, warp: Array
+) -> tuple[bool, int]:
+    """Move `warp` along its path. In Python, this loop would take most of a small image's time."""
+    step, path = np.empty(8), np.empty((MAX_ITERATIONS + 1, 4, 2))
+    _place_corners(warp, template, path[0])
+    for iteration in range(1, MAX_ITERATIONS + 1):
+        hessian, projections, totals = accumulate(image, template, warp, image_level, template_level)
+        if not _solve_step(hessian, projections, totals, step):
+            return False, iteration
+        for entry in range(8):
+            # OpenCV keeps the warp in float32.
+            warp[entry % 3, entry // 3] = f32(warp[entry % 3, entry // 3] + step[entry])
+        _place_corners(warp, template, path[iteration])
+        if _has_settled(path, iteration):
+            break
+    return True, iteration
+
+
+@exact_kernel
+def _solve_step(hessian: Array, projections: Array, totals: Array, step: Array) -> bool:
+    """Set the forward-additive update of the eight free entries; False where OpenCV would give up."""
     count, image_sum, template_sum, image_squares, template_squares, products = totals
-    if count == 0:
-        return None
     image_energy = image_squares - image_sum**2 / count
     template_energy = template_squares - template_sum**2 / count
-    correlation = products - image_sum * template_sum / count
-    image_projection = projections[0] - projections[2] * image_sum / count
-    template_projection = projections[1] - projections[2] * template_sum / count
-    scale = 1 / np.sqrt(hessian.diagonal())
-    if not (image_energy > 0 and template_energy > 0 and np.isfinite(hessian.sum() + scale.sum())):
-        return None
-    try:
-        # The entries span many orders of magnitude, so invert with a unit diagonal.
-        inverse = np.linalg.inv(hessian * np.outer(scale, scale)) * np.outer(scale, scale)
-    except np.linalg.LinAlgError:
-        return None
-    solved = inverse @ image_projection
-    denominator = correlation - template_projection @ solved
-    if not denominator > 0:
-        return None
-    step = (image_energy - image_projection @ solved) / denominator * (inverse @ template_projection) - solved
-    return step if np.isfinite(step).all() else None
+    if not (image_energy > 0 and template_energy > 0):
+        return False
+    # The last two columns are the projections of the image and the template, without their means.
+    system = np.empty((8, 10))
+    for i in range(8):
+        for j in range(8):
+            system[i, j] = hessian[i, j]
+        system[i, 8] = projections[0, i] = projections[0, i] - projections[2, i] * image_sum / count
+        system[i, 9] = projections[1, i] = projections[1, i] - projections[2, i] * template_sum / count
+    _eliminate(system)
+    numerator, denominator = image_energy, products - image_sum * template_sum / count
+    for i in range(8):
+        numerator -= projections[0, i] * system[i, 8]
+        denominator -= projections[1, i] * system[i, 8]
+    is_usable = denominator > 0
+    for i in range(8):
+        step[i] = numerator / denominator * system[i, 9] - system[i, 8]
+        is_usable &= np.isfinite(step[i])
+    return is_usable
 
 
-@kernel
-def _accumulate(
-    image: Array, template: Array, warp: Array, image_level: float, template_level: float
-) -> tuple[Array, Array, Array]:
-    """One pass for everything a step needs: J'J, J'(image, template, mask), and the masked sums.
+@exact_kernel
+def _eliminate(system: Array) -> None:
+    """Gauss-Jordan, which leaves the solutions in the last columns. A Hessian J'J needs no pivoting."""
+    rows, columns = system.shape
+    for pivot in range(rows):
+        scale = 1 / system[pivot, pivot]
+        for column in range(columns):
+            system[pivot, column] *= scale
+        for row in range(rows):
+            if row != pivot:
+                factor = system[row, pivot]
+                for column in range(columns):
+                    system[row, column] -= factor * system[pivot, column]
 
-    Jacobian entry 3p + f is factor f times x, y or 1 for p = 0, 1, 2. Along a row y is constant, so
-    a row needs only the factors' products times 1, x and x squared.
+
+@exact_kernel
+def _place_corners(warp: Array, image: Array, corners: Array) -> None:
+    height, width = image.shape
+    for corner in range(4):
+        x, y = corner % 2 * (width - 1), corner // 2 * (height - 1)
+        depth = warp[2, 0] * x + warp[2, 1] * y + warp[2, 2]
+        for axis in range(2):
+            corners[corner, axis] = (warp[axis, 0] * x + warp[axis, 1] * y + warp[axis, 2]) / depth
+
+
+@exact_kernel
+def _has_settled(path: Array, step: int) -> bool:
+    """Whether the remaining iterations would end where the corners are now.
+
+    Sampling on a grid of 1/32 px keeps some warps from ever coming to rest. Most of those alternate
+    between two places, and the even steps lead to the hundredth. The others jitter at random.
     """
-    height, width = template.shape
-    offset_x, offset_y, inverse_depth = np.empty(width, f32), np.empty(width, f32), np.empty(width, f32)
-    row = np.empty((6, width), f32)
-    moments = np.zeros((3, 6, 3))
-    hessian, projections, totals = np.zeros((8, 8)), np.zeros((3, 8)), np.zeros(6)
-    for y in range(height):
-        row_offsets(warp, y, offset_x, offset_y, inverse_depth)
-        _sample_row(image, y, offset_x, offset_y, image_level, row)
-        _finish_row(template[y], y, offset_x, offset_y, inverse_depth, template_level, row)
-        _add_totals(row, totals)
-        for factor in range(3):
-            _row_moments(row, factor, moments)
-        for i in range(8):
-            x_power, weight = int(i < 3), float(y) if 3 <= i < 6 else 1.0
-            for j in range(8):
-                moment = moments[min(i % 3, j % 3), max(i % 3, j % 3), x_power + int(j < 3)]
-                hessian[i, j] += moment * weight * (y if 3 <= j < 6 else 1)
-            for j in range(3):
-                projections[j, i] += moments[i % 3, _IMAGE + j, x_power] * weight
-    return hessian, projections, totals
+    if _distance(path, step, step - 1) < SETTLED_PIXELS:
+        return True
+    if step % 2:
+        return False
+    if _distance(path, step, step - 2) < SETTLED_PIXELS:
+        return True
+    if step < _JITTER_FROM_STEP:
+        return False
+    spread = travelled = 0.0
+    for back in range(1, 5):
+        spread = np.maximum(spread, _distance(path, step, step - back))
+        travelled += _distance(path, step - back + 1, step - back)
+    return spread < _JITTER_PIXELS and spread < travelled / 2
 
 
-@kernel
-def _sample_row(image: Array, y: int, offset_x: Array, offset_y: Array, level: float, row: Array) -> None:
-    """Bilinear samples of the image and of its central differences."""
-    height, width = image.shape
-    start = 0
-    while start < width:
-        first, last, end, shift, top = next_run(offset_x, offset_y, start, y, height)
-        _sample_interior(image, top, shift, first, last, offset_x, offset_y, level, row)
-        for x in range(start, first):
-            _sample_border(image, x, y, offset_x[x], offset_y[x], level, row)
-        for x in range(last, end):
-            _sample_border(image, x, y, offset_x[x], offset_y[x], level, row)
-        start = end
-
-
-@kernel
-def _lerp(first: float, second: float, share: float) -> float:
-    return first + (second - first) * share
-
-
-@kernel
-def _sample_interior(
-    image: Array,
-    top: int,
-    shift: int,
-    first: int,
-    last: int,
-    offset_x: Array,
-    offset_y: Array,
-    level: float,
-    row: Array,
-) -> None:
-    y0, y1, y2, y3 = u64(top - 1), u64(top), u64(top + 1), u64(top + 2)
-    for step in range(last - first):
-        x, x0 = u64(first) + u64(step), u64(first + shift - 1) + u64(step)
-        x1, x2, x3 = x0 + u64(1), x0 + u64(2), x0 + u64(3)
-        across, down = grid_fraction(offset_x[x]), grid_fraction(offset_y[x])
-        upper, lower = (
-            _lerp(image[y1, x1], image[y1, x2], across),
-            _lerp(image[y2, x1], image[y2, x2], across),
-        )
-        above, below = (
-            _lerp(image[y0, x1], image[y0, x2], across),
-            _lerp(image[y3, x1], image[y3, x2], across),
-        )
-        upper_slope = _lerp(image[y1, x2] - image[y1, x0], image[y1, x3] - image[y1, x1], across)
-        lower_slope = _lerp(image[y2, x2] - image[y2, x0], image[y2, x3] - image[y2, x1], across)
-        row[_ALONG_X, x] = _lerp(upper_slope, lower_slope, down)
-        row[_ALONG_Y, x] = _lerp(lower - above, below - upper, down)
-        row[_IMAGE, x] = _lerp(upper, lower, down) - level
-        row[_INSIDE, x] = 1
-
-
-@kernel
-def _sample_border(
-    image: Array, x: int, y: int, across: float, down: float, level: float, row: Array
-) -> None:
-    """Zeros lie outside the image, and its mirrored edge has no slope."""
-    height, width = image.shape
-    source_x, source_y = x + np.float64(across), y + np.float64(down)
-    left, top = int(np.floor(source_x)), int(np.floor(source_y))
-    value = slope_x = slope_y = 0.0
-    for j in range(max(top, 0), min(top + 2, height)):
-        for i in range(max(left, 0), min(left + 2, width)):
-            weight = (1 - abs(left + grid_fraction(across) - i)) * (1 - abs(top + grid_fraction(down) - j))
-            value += weight * image[j, i]
-            if 0 < i < width - 1:
-                slope_x += weight * (image[j, i + 1] - image[j, i - 1])
-            if 0 < j < height - 1:
-                slope_y += weight * (image[j + 1, i] - image[j - 1, i])
-    inside = lands_inside(source_x, source_y, height, width)
-    row[_ALONG_X, x], row[_ALONG_Y, x] = slope_x, slope_y
-    # OpenCV removes the mean only inside the mask, yet projects every pixel.
-    row[_IMAGE, x] = value - level if inside else value
-    row[_INSIDE, x] = inside
-
-
-@kernel
-def _finish_row(
-    template: Array, y: int, offset_x: Array, offset_y: Array, inverse_depth: Array, level: float, row: Array
-) -> None:
-    """Turn the differences into the Jacobian's factors, and mask the template."""
-    for x in range(len(template)):
-        half = f32(0.5) * inverse_depth[x]
-        along_x, along_y = row[_ALONG_X, x] * half, row[_ALONG_Y, x] * half
-        row[_ALONG_X, x], row[_ALONG_Y, x] = along_x, along_y
-        row[_ALONG_DEPTH, x] = -(f32(np.int32(x)) + offset_x[x]) * along_x - (f32(y) + offset_y[x]) * along_y
-        row[_TEMPLATE, x] = (template[x] - level) * row[_INSIDE, x]
-
-
-@kernel
-def _add_totals(row: Array, totals: Array) -> None:
-    count = image_sum = template_sum = image_squares = template_squares = products = f32(0)
-    for x in range(row.shape[1]):
-        image, template = row[_IMAGE, x] * row[_INSIDE, x], row[_TEMPLATE, x]
-        count += row[_INSIDE, x]
-        image_sum += image
-        template_sum += template
-        image_squares += image * image
-        template_squares += template * template
-        products += image * template
-    for index, value in enumerate(
-        (count, image_sum, template_sum, image_squares, template_squares, products)
-    ):
-        totals[index] += value
-
-
-@kernel
-def _row_moments(row: Array, factor: int, moments: Array) -> None:
-    """Sums of one factor times itself and each later scratch row, weighted by 1, x and x squared."""
-    for other in range(factor, 6):
-        plain = by_x = by_x_squared = f32(0)
-        for column in range(row.shape[1]):
-            x = f32(np.int32(column))
-            product = row[u64(factor), column] * row[u64(other), column]
-            plain += product
-            by_x += product * x
-            by_x_squared += product * x * x
-        moments[factor, other, 0], moments[factor, other, 1] = plain, by_x
-        moments[factor, other, 2] = by_x_squared
+@exact_kernel
+def _distance(path: Array, first: int, second: int) -> float:
+    """How far the corner that moved most did move."""
+    most = 0.0
+    for corner in range(4):
+        across = path[first, corner, 0] - path[second, corner, 0]
+        down = path[first, corner, 1] - path[second, corner, 1]
+        most = np.maximum(most, np.hypot(across, down))
+    return most

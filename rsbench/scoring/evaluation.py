@@ -10,21 +10,16 @@ from typing import Any
 import cv2
 
 import rsbench
-from rsbench.errors import InputError, choose
-from rsbench.files import StrPath, absolute, digest_of, home
-from rsbench.images import image_size
-from rsbench.journal import Journal
+from rsbench.errors import InputError
+from rsbench.files import StrPath, absolute
 from rsbench.loaders import Sample
 from rsbench.outputs import check_writable
 from rsbench.parallel import default_workers, parallel_map
 from rsbench.progress import notify, progress_bar
-from rsbench.scoring.intake import array_jobs, check_headers, pair_files
-from rsbench.scoring.lpips_weights import find_weights
-from rsbench.scoring.problems import Problems
-from rsbench.scoring.protocols import get_protocol
-from rsbench.scoring.result import FORMAT, METRICS, ImageScores, Result, digest_of_targets, summarize
-from rsbench.scoring.scorer import Job, Scored, Scorer
-from rsbench.scoring.stored import StoredFile, close_archives
+from rsbench.scoring.intake import Intake, take_arrays, take_files
+from rsbench.scoring.result import FORMAT, ImageScores, Result, digest_of_targets, summarize
+from rsbench.scoring.scorer import Scored, Scorer, make_scorer
+from rsbench.scoring.stored import StoredFile, closing_archives
 from rsbench.scoring.targets import Targets, open_targets
 
 Predictions = StrPath | Mapping[str, Any] | Iterable[tuple[str, Any]]
@@ -59,56 +54,14 @@ def evaluate(
         check_writable(absolute(out))
     truth = open_targets(dataset, split, root, targets, masks)
     scorer = make_scorer(truth, protocol, metrics, lpips_net, lpips_weights)
-    container = absolute(preds) if isinstance(preds, str | os.PathLike) else None
-    problems = Problems(str(container or "these predictions"), allow_partial, truth.shortfall)
-    try:
+    with closing_archives():
         if isinstance(preds, str | os.PathLike):
-            files, settings = pair_files(absolute(preds), truth, problems)
-            pixels = check_headers(files, truth, scorer, problems)
-            run = digest_of(container, truth.sources, truth.split, scorer.signature)
-            journal = Journal(home() / "cache" / "scores" / f"{run}.jsonl", Scored) if reuse else None
-            earlier = journal.entries if journal else {}
-            jobs: Iterable[Job] = (
-                Job(truth.samples[key], file, earlier.get(key)) for key, file in files.items()
-            )
+            intake = take_files(absolute(preds), truth, scorer, allow_partial, reuse)
         else:
-            files, settings, journal, earlier = {}, None, None, {}
-            height, width = image_size(next(iter(truth.samples.values())).files["target"])
-            pixels = height * width
-            jobs = array_jobs(preds.items() if isinstance(preds, Mapping) else preds, truth, scorer, problems)
-        problems.raise_if_any()
-        if scorer.weights and not scheduler:
-            from rsbench.scoring.lpips import load_lpips
-
-            load_lpips(scorer.weights)
-        if workers is None:
-            workers = default_workers(scorer.memory_needed(pixels))
-        scored: dict[str, Scored] = {}
-        with (
-            progress_bar("Scoring", len(files or truth.samples), show=progress) as advance,
-            journal.recording() if journal else nullcontext(lambda _: None) as record,
-            closing(parallel_map(scorer, jobs, workers=workers, scheduler=scheduler)) as outcomes,
-        ):
-            for outcome in outcomes:
-                if isinstance(outcome, InputError):
-                    problems.unreadable.append(str(outcome))
-                else:
-                    scored[outcome.id] = outcome
-                    record(outcome)
-                advance(1)
-    finally:
-        close_archives()
-    problems.raise_if_any()
-    if not scored:
-        raise InputError("No predictions were given. Yield (id, image) pairs, from an iterable not yet used.")
-    if progress and (reused := sum(entry == earlier.get(key) for key, entry in scored.items())):
-        notify(f"Reused {reused:,} scores from an earlier run on the same files.")
-
-    images = [
-        _image_scores(sample, scored[key], files.get(key))
-        for key, sample in truth.samples.items()
-        if key in scored
-    ]
+            intake = take_arrays(
+                preds.items() if isinstance(preds, Mapping) else preds, truth, scorer, allow_partial
+            )
+        images = _score_all(intake, truth, scorer, workers, scheduler, progress)
     result = Result(
         format=FORMAT,
         dataset=truth.dataset.name if truth.dataset else None,
@@ -120,9 +73,9 @@ def evaluate(
         stand_in=bool(truth.dataset and truth.dataset.stand_in),
         targets_digest=digest_of_targets(images),
         versions=_versions(scorer),
-        prediction_settings=settings,
-        sources=truth.sources.model_copy(update={"preds": container and str(container)}),
-        unmatched=problems.extra,
+        prediction_settings=intake.settings,
+        sources=truth.sources.model_copy(update={"preds": intake.place}),
+        unmatched=intake.problems.extra,
         summary=summarize(images),
         images=images,
     )
@@ -131,23 +84,39 @@ def evaluate(
     return result
 
 
-def make_scorer(
-    truth: Targets,
-    protocol: str | None,
-    metrics: str | Sequence[str] | None,
-    lpips_net: str | None = None,
-    lpips_weights: StrPath | None = None,
-) -> Scorer:
-    """The dataset's protocol and metrics unless others are named. An LPIPS option asks for LPIPS."""
-    recipe = get_protocol(protocol or (truth.dataset.protocol if truth.dataset else "plain"))
-    if metrics is None:
-        metrics = truth.dataset.metrics if truth.dataset else ("psnr", "ssim")
-        metrics = (*metrics, "lpips") if lpips_net or lpips_weights else metrics
-    names = metrics.replace(",", " ").split() if isinstance(metrics, str) else metrics
-    if not (chosen := {choose("metric", name, METRICS) for name in names}):
-        raise InputError(f"--metrics is empty. Choose from: {', '.join(METRICS)}.")
-    weights = find_weights(lpips_net or "alex", lpips_weights) if "lpips" in chosen else None
-    return Scorer(recipe, tuple(name for name in METRICS if name in chosen), weights)
+def _score_all(
+    intake: Intake, truth: Targets, scorer: Scorer, workers: int | None, scheduler: str | None, progress: bool
+) -> list[ImageScores]:
+    """In the targets' order."""
+    if scorer.weights and not scheduler:
+        from rsbench.scoring.lpips import load_lpips
+
+        load_lpips(scorer.weights)
+    if workers is None:
+        workers = default_workers(scorer.memory_needed(intake.pixels))
+    images, reused, journal = {}, 0, intake.journal
+    with (
+        progress_bar("Scoring", len(intake.files or truth.samples), show=progress) as advance,
+        journal.recording() if journal else nullcontext(lambda _: None) as record,
+        closing(parallel_map(scorer, intake.jobs, workers=workers, scheduler=scheduler)) as outcomes,
+    ):
+        for outcome in outcomes:
+            if isinstance(outcome, InputError):
+                intake.problems.unreadable.append(str(outcome))
+            else:
+                if journal and outcome == journal.entries.get(outcome.id):
+                    reused += 1
+                record(outcome)
+                images[outcome.id] = _image_scores(
+                    truth.samples[outcome.id], outcome, intake.files.get(outcome.id)
+                )
+            advance(1)
+    intake.problems.raise_if_any()
+    if not images:
+        raise InputError("No predictions were given. Yield (id, image) pairs, from an iterable not yet used.")
+    if progress and reused:
+        notify(f"Reused {reused:,} scores from an earlier run on the same files.")
+    return [images[sample_id] for sample_id in truth.samples if sample_id in images]
 
 
 def _image_scores(sample: Sample, scored: Scored, file: StoredFile | None) -> ImageScores:

@@ -1,7 +1,5 @@
 """`evaluate --explain`: why is this number not the paper's?"""
 
-from pathlib import Path
-
 from tabulate import tabulate
 
 from rsbench.images import read_image
@@ -11,25 +9,21 @@ from rsbench.scoring.mistakes import Symptoms, find_symptoms, name_mistakes
 from rsbench.scoring.pairs import score_pair
 from rsbench.scoring.protocols import GAUSSIAN, PROTOCOLS
 from rsbench.scoring.result import PairScores, Result, mean_scores
-from rsbench.scoring.stored import StoredFile, close_archives, list_stored
+from rsbench.scoring.scored_files import scored_predictions, scored_targets
+from rsbench.scoring.stored import StoredFile, closing_archives
 from rsbench.scoring.summary_text import format_score
-from rsbench.scoring.targets import open_targets
+from rsbench.spacing import evenly_spaced
 
 SAMPLE_SIZE = 12
 
 
 def explain(result: Result) -> str:
     """Score a sample of a result's files under every protocol, and look for the usual mistakes."""
-    sources = result.sources
-    truth = open_targets(result.dataset, result.split, sources.root, sources.targets)
-    count = min(SAMPLE_SIZE, len(result.images))
-    chosen = [result.images[index * len(result.images) // count] for index in range(count)]
-    try:
-        stored = {file.name: file for file in list_stored(Path(sources.preds or ""))[0]}
-        pairs = [(stored[image.prediction or ""], truth.samples[image.id]) for image in chosen]
+    chosen, truth = evenly_spaced(result.images, SAMPLE_SIZE), scored_targets(result)
+    with closing_archives():
+        files = scored_predictions(result, "the result")
+        pairs = [(files[image.id], truth.samples[image.id]) for image in chosen]
         scores, symptoms = zip(*parallel_map(_examine, pairs), strict=True)
-    finally:
-        close_archives()
     means = {name: mean_scores([one[name] for one in scores]) for name in PROTOCOLS}
     rows = [
         [
@@ -40,16 +34,15 @@ def explain(result: Result) -> str:
         ]
         for name, protocol in PROTOCOLS.items()
     ]
-    mistakes = name_mistakes(symptoms)
-    lines = [f"Likely mistake: {mistake}" for mistake in mistakes] or [
-        "None of the usual mistakes was found."
-    ]
+    lines = [f"Likely mistake: {mistake}" for mistake in name_mistakes(symptoms)]
+    if not lines:
+        lines.append("None of the usual mistakes was found.")
     if all(one.is_input is None for one in symptoms):
         lines.append(
             "The inputs are not at hand, so it was not checked whether the predictions merely repeat them."
         )
     table = tabulate(rows, ["protocol", "PSNR", "SSIM", ""], disable_numparse=True)
-    return "\n".join([f"{count} of the images under every protocol:", "", table, "", *lines])
+    return "\n".join([f"{len(chosen)} of the images under every protocol:", "", table, "", *lines])
 
 
 def _examine(pair: tuple[StoredFile, Sample]) -> tuple[dict[str, PairScores], Symptoms]:

@@ -1,18 +1,56 @@
 """The checks that predictions pass on their way to the scorer."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from rsbench.errors import InputError
+from rsbench.files import digest_of, home
 from rsbench.images import image_size
+from rsbench.journal import Journal
 from rsbench.loaders import Sample
 from rsbench.scoring.arrays import as_image
 from rsbench.scoring.matching import match_files, refuse_dataset_as_predictions
 from rsbench.scoring.problems import Problems
-from rsbench.scoring.scorer import Job, Scorer
+from rsbench.scoring.scorer import Job, Scored, Scorer
 from rsbench.scoring.stored import StoredFile, list_stored
 from rsbench.scoring.targets import Targets
+
+
+@dataclass(frozen=True)
+class Intake:
+    """Predictions that are ready to be scored."""
+
+    jobs: Iterable[Job]
+    pixels: int
+    """Of the largest image that is known in advance."""
+    problems: Problems
+    place: str | None = None
+    files: Mapping[str, StoredFile] = field(default_factory=dict)
+    settings: dict[str, Any] | None = None
+    journal: Journal[Scored] | None = None
+
+
+def take_files(container: Path, truth: Targets, scorer: Scorer, allow_partial: bool, reuse: bool) -> Intake:
+    problems = Problems(str(container), allow_partial, truth.shortfall)
+    files, settings = pair_files(container, truth, problems)
+    pixels = _check_headers(files, truth, scorer, problems)
+    problems.raise_if_any()
+    run = digest_of(container, truth.sources, truth.split, scorer.signature)
+    journal = Journal(home() / "cache" / "scores" / f"{run}.jsonl", Scored) if reuse else None
+    earlier = journal.entries if journal else {}
+    jobs = (Job(truth.samples[key], file, earlier.get(key)) for key, file in files.items())
+    return Intake(jobs, pixels, problems, str(container), files, settings, journal)
+
+
+def take_arrays(
+    pairs: Iterable[tuple[str, Any]], truth: Targets, scorer: Scorer, allow_partial: bool
+) -> Intake:
+    problems = Problems("these predictions", allow_partial, truth.shortfall)
+    height, width = image_size(next(iter(truth.samples.values())).files["target"])
+    problems.raise_if_any()
+    return Intake(_array_jobs(pairs, truth, scorer, problems), height * width, problems)
 
 
 def pair_files(
@@ -33,7 +71,9 @@ def pair_files(
     return files, settings
 
 
-def check_headers(files: Mapping[str, StoredFile], truth: Targets, scorer: Scorer, problems: Problems) -> int:
+def _check_headers(
+    files: Mapping[str, StoredFile], truth: Targets, scorer: Scorer, problems: Problems
+) -> int:
     """Note what the headers show to be wrong, and return the largest image's pixel count."""
     largest = 0
     for sample_id, file in files.items():
@@ -68,7 +108,7 @@ def _checked_target_size(sample: Sample, scorer: Scorer, problems: Problems) -> 
     return size
 
 
-def array_jobs(
+def _array_jobs(
     pairs: Iterable[tuple[str, Any]], truth: Targets, scorer: Scorer, problems: Problems
 ) -> Iterator[Job]:
     """A fault stops the run at once: each further pair costs the caller a forward pass."""

@@ -1,6 +1,7 @@
 """PSNR and SSIM on 3 x height x width images whose values run from 0 to `peak`."""
 
 import math
+from functools import lru_cache
 
 import cv2
 import numpy as np
@@ -20,20 +21,24 @@ def psnr(prediction: Array, target: Array, peak: float, region: Array | None = N
 def ssim_map(prediction: Array, target: Array, peak: float, window: SsimWindow) -> Array:
     """SSIM at every pixel, averaged over the channels."""
     _, height, width = target.shape
+    similarity = np.zeros((height, width), f32)
+    _ssim_rows(prediction, target, f32(peak), *_window_layout(window, height, width), similarity)
+    return similarity
+
+
+@lru_cache(maxsize=16)
+def _window_layout(
+    window: SsimWindow, height: int, width: int
+) -> tuple[tuple[float, ...], Array, Array, Array, float]:
+    """The taps, the padded rows' and columns' indices, the weights across channels, and the scale."""
     radius = len(window.taps) // 2
     rows, columns = (np.pad(np.arange(size), radius, window.padding) for size in (height, width))
     mixing = np.zeros((3, 3), f32)
     if window.spans_channels:
         for channel in range(3):
-            np.add.at(
-                mixing[channel], np.arange(channel - radius, channel + radius + 1).clip(0, 2), window.taps
-            )
-    similarity = np.zeros((height, width), f32)
-    taps = tuple(map(f32, window.taps))
-    _ssim_rows(
-        prediction, target, f32(peak), taps, rows, columns, mixing, f32(window.covariance_scale), similarity
-    )
-    return similarity
+            reached = np.arange(channel - radius, channel + radius + 1).clip(0, 2)
+            np.add.at(mixing[channel], reached, window.taps)
+    return tuple(map(f32, window.taps)), rows, columns, mixing, f32(window.covariance_scale)
 
 
 def mean_over(values: Array, region: Array | None = None, border: int = 0) -> float:

@@ -1,12 +1,13 @@
 """Scoring one prediction against its target."""
 
 from collections.abc import Callable, Collection
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from rsbench.images import Pixels, to_float
-from rsbench.scoring.alignment import align
+from rsbench.scoring.alignment import Alignment, align
 from rsbench.scoring.metrics import mean_over, psnr, ssim_map
 from rsbench.scoring.protocols import Protocol
 from rsbench.scoring.result import PairScores, Scores
@@ -15,15 +16,35 @@ from rsbench.scoring.sampling import Array
 PerceptualDistance = Callable[[Array, Array, float], float]
 
 
-def to_planes(prediction: Pixels, target: Pixels) -> tuple[Array, Array, float]:
-    """Both images as 3 x height x width in the same units, and the peak of those units."""
+class Planes(NamedTuple):
+    """Two 3 x height x width images in the same units."""
+
+    prediction: Array
+    target: Array
+    peak: float
+
+
+def to_planes(prediction: Pixels, target: Pixels) -> Planes:
     peak = 255.0
     if not prediction.dtype == target.dtype == np.uint8:
         prediction, target, peak = to_float(prediction), to_float(target), 1.0
     planes = [np.empty((3, *target.shape[:2]), target.dtype) for _ in range(2)]
     cv2.split(prediction, list(planes[0]))
     cv2.split(target, list(planes[1]))
-    return planes[0], planes[1], peak
+    return Planes(planes[0], planes[1], peak)
+
+
+def as_compared(
+    prediction: Pixels, target: Pixels, protocol: Protocol, metrics: Collection[str]
+) -> tuple[Planes, Alignment | None]:
+    """The two images as the protocol's metrics see them, with the alignment if it has one."""
+    planes = to_planes(prediction, target)
+    if not protocol.aligned:
+        return planes, None
+    ceiling = planes.peak if protocol.clipped else None
+    margin = protocol.window.border if "ssim" in metrics else 0
+    alignment = align(planes.prediction, planes.target, ceiling, margin)
+    return Planes(alignment.prediction, alignment.target, planes.peak), alignment
 
 
 def score_pair(
@@ -35,14 +56,8 @@ def score_pair(
     foreground: Array | None = None,
 ) -> PairScores:
     """Score two RGB images of one size, with regions if a boolean `foreground` is given."""
-    prediction, target, peak = to_planes(prediction, target)
-    border = protocol.window.border if "ssim" in metrics else 0
-    alignment = (
-        align(prediction, target, peak if protocol.clipped else None, border) if protocol.aligned else None
-    )
-    valid = None
-    if alignment:
-        prediction, target, valid = alignment.prediction, alignment.target, alignment.valid
+    (prediction, target, peak), alignment = as_compared(prediction, target, protocol, metrics)
+    valid = alignment.valid if alignment else None
     similarity = ssim_map(prediction, target, peak, protocol.window) if "ssim" in metrics else None
 
     def scores_in(region: Array | None, border: int = 0) -> Scores:
@@ -56,7 +71,7 @@ def score_pair(
         masks = {"foreground": foreground, "background": ~foreground}
         masks = {name: mask if valid is None else mask & valid for name, mask in masks.items()}
         regions = {name: scores_in(mask) for name, mask in masks.items() if mask.any()}
-    whole = scores_in(valid, border)
+    whole = scores_in(valid, protocol.window.border)
     return PairScores(
         psnr=whole.psnr,
         ssim=whole.ssim,

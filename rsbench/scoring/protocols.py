@@ -44,7 +44,9 @@ class Protocol:
 
     @property
     def signature(self) -> str:
-        alignment = "gain+ecc" + "+clip" * self.clipped if self.aligned else "none"
+        alignment = "none"
+        if self.aligned:
+            alignment = "gain+ecc+clip" if self.clipped else "gain+ecc"
         return (
             f"protocol:{self.name}.v{self.version}|space:rgb|peak:format|align:{alignment}"
             f"|ssim:{self.window.name}|border:{self.window.border}|mean:per-image"

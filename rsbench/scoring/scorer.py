@@ -1,21 +1,23 @@
 """One worker's job: from the files of one sample to its scores."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import xxhash
 
 import rsbench
-from rsbench.errors import InputError
-from rsbench.files import digest_of
+from rsbench.errors import InputError, attempt, choose
+from rsbench.files import StrPath, digest_of
 from rsbench.images import Pixels, decode_image, decode_mask, quantize, read_bytes
 from rsbench.journal import JournalEntry
 from rsbench.loaders import Sample
-from rsbench.scoring.lpips_weights import BackboneWeights
+from rsbench.scoring.lpips_weights import BackboneWeights, find_weights
 from rsbench.scoring.pairs import score_pair
-from rsbench.scoring.protocols import Protocol
-from rsbench.scoring.result import PairScores
+from rsbench.scoring.protocols import Protocol, get_protocol
+from rsbench.scoring.result import METRICS, PairScores
 from rsbench.scoring.stored import StoredFile
+from rsbench.scoring.targets import Targets
 
 _JPEG_START = b"\xff\xd8"
 _LPIPS_MIN_SIDE = {"alex": 31, "vgg": 16}
@@ -54,11 +56,7 @@ class Scorer:
         return pixels * _BYTES_PER_PIXEL[self.weights.net if self.weights else None]
 
     def __call__(self, job: Job) -> Scored | InputError:
-        """Bad files are returned, not raised, so that a run can finish the rest and list them all."""
-        try:
-            return self._score(job)
-        except InputError as error:
-            return InputError(str(error))
+        return attempt(self._score, job)
 
     def _score(self, job: Job) -> Scored:
         files, prediction = job.sample.files, job.prediction
@@ -91,6 +89,25 @@ class Scorer:
         return Scored(
             id=job.sample.id, key=key, target_digest=_target_digest(target_data, target), scores=scores
         )
+
+
+def make_scorer(
+    truth: Targets,
+    protocol: str | None,
+    metrics: str | Sequence[str] | None,
+    lpips_net: str | None = None,
+    lpips_weights: StrPath | None = None,
+) -> Scorer:
+    """The dataset's protocol and metrics unless others are named. An LPIPS option asks for LPIPS."""
+    recipe = get_protocol(protocol or (truth.dataset.protocol if truth.dataset else "plain"))
+    if metrics is None:
+        metrics = truth.dataset.metrics if truth.dataset else ("psnr", "ssim")
+        metrics = (*metrics, "lpips") if lpips_net or lpips_weights else metrics
+    names = metrics.replace(",", " ").split() if isinstance(metrics, str) else metrics
+    if not (chosen := {choose("metric", name, METRICS) for name in names}):
+        raise InputError(f"--metrics is empty. Choose from: {', '.join(METRICS)}.")
+    weights = find_weights(lpips_net or "alex", lpips_weights) if "lpips" in chosen else None
+    return Scorer(recipe, tuple(name for name in METRICS if name in chosen), weights)
 
 
 def _target_digest(data: bytes, pixels: Pixels) -> str:

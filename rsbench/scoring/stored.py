@@ -91,8 +91,13 @@ def list_stored(container: Path) -> tuple[list[StoredFile], dict[str, JsonValue]
     return images, settings
 
 
-def close_archives() -> None:
-    _open_archive.cache_clear()
+@contextmanager
+def closing_archives() -> Iterator[None]:
+    """Close the zips that the block reads."""
+    try:
+        yield
+    finally:
+        _open_archive.cache_clear()
 
 
 def _archive(path: Path) -> zipfile.ZipFile:

@@ -16,8 +16,9 @@ from rsbench.files import StrPath, absolute
 from rsbench.loaders import get_dataset
 from rsbench.loaders.discovery import own_folders
 from rsbench.loaders.generated import is_generated
-from rsbench.scoring.evaluation import evaluate, make_scorer
+from rsbench.scoring.evaluation import evaluate
 from rsbench.scoring.result import METRICS, Result
+from rsbench.scoring.scorer import make_scorer
 from rsbench.scoring.summary_text import caveats, describe_data, format_score
 from rsbench.scoring.targets import open_targets
 
