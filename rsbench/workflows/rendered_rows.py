@@ -1,47 +1,21 @@
 """`datasets` objects whose images are synthesised as each row is read."""
 
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import datasets
-from PIL import Image
 
 from rsbench.errors import InputError
 from rsbench.files import StrPath
 from rsbench.loaders import LocalDataset, open_dataset
 from rsbench.loaders.generated import PARAMETERS
-from rsbench.pixels import to_pixels
 from rsbench.synth.dataset_sources import dataset_sources
 from rsbench.synth.interpolation import get_interpolator
-from rsbench.synth.sources import Source
 from rsbench.synth.synthesizer import Synthesizer
 from rsbench.synth.variants import Variant
+from rsbench.workflows.rendered_images import COLUMNS, RenderedImage, Renderer, unrendered_cell
 
-_IMAGES = ("blur", "sharp", "mask")
 _STREAM_SHARDS = 16
-
-
-@dataclass(frozen=True)
-class _Renderer:
-    """Until it is read, each image cell holds its sample's id."""
-
-    sources: Mapping[str, Source]
-    synthesizer: Synthesizer
-    epoch: int
-
-    def __call__(self, batch: Mapping[str, list[Any]]) -> dict[str, list[Any]]:
-        wanted = [column for column in _IMAGES if column in batch]
-        rows = [self._render(sample_id) for sample_id in batch[wanted[0]]] if wanted else []
-        return {**batch, **{column: [row[column] for row in rows] for column in wanted}}
-
-    def _render(self, sample_id: str) -> dict[str, Image.Image]:
-        pair, _ = self.sources[sample_id].render(self.synthesizer, self.epoch)
-        images = (pair.blur, pair.target, pair.mask)
-        return {
-            column: Image.fromarray(to_pixels(image)) for column, image in zip(_IMAGES, images, strict=True)
-        }
 
 
 def load_rendered(
@@ -63,7 +37,7 @@ def load_rendered(
         except InputError as error:
             refusals.append(error)
         else:
-            renderer = _Renderer({source.id: source for source in sources}, synthesizer, epoch)
+            renderer = Renderer({source.id: source for source in sources}, synthesizer, epoch)
             splits[one] = _rows(local, one, renderer, streaming)
     if not splits:
         raise refusals[0]
@@ -72,7 +46,7 @@ def load_rendered(
     return (datasets.IterableDatasetDict if streaming else datasets.DatasetDict)(splits)
 
 
-def _rows(local: LocalDataset, split: str, renderer: _Renderer, streaming: bool) -> Any:
+def _rows(local: LocalDataset, split: str, renderer: Renderer, streaming: bool) -> Any:
     ids, known = list(renderer.sources), {sample.id: sample for sample in local.samples[split]}
     samples = [known.get(sample_id) or local.dataset.describe(sample_id) for sample_id in ids]
     columns = [column for column in local.dataset.columns if column is not PARAMETERS]
@@ -80,13 +54,21 @@ def _rows(local: LocalDataset, split: str, renderer: _Renderer, streaming: bool)
         json.dumps(source.record(source.draw(renderer.synthesizer, renderer.epoch)))
         for source in renderer.sources.values()
     ]
-    table = {"id": ids, **dict.fromkeys(_IMAGES, ids), "parameters": parameters}
-    types = dict.fromkeys(table, "string") | {column.name: column.dtype for column in columns}
-    table |= {column.name: list(map(column.value, samples)) for column in columns}
-    features = datasets.Features({name: datasets.Value(dtype) for name, dtype in types.items()})
+    table: dict[str, list[Any]] = {"id": ids}
+    features = datasets.Features(id=datasets.Value("string"))
+    for name in COLUMNS:
+        table[name] = list(map(unrendered_cell, ids))
+        features[name] = datasets.Image(decode=False) if streaming else RenderedImage(renderer, name)
+    table["parameters"], features["parameters"] = parameters, datasets.Value("string")
+    for column in columns:
+        table[column.name], features[column.name] = (
+            list(map(column.value, samples)),
+            datasets.Value(column.dtype),
+        )
     rows = datasets.Dataset.from_dict(table, features, split=datasets.NamedSplit(split))
     if not streaming:
-        return rows.with_transform(renderer)
-    features.update(dict.fromkeys(_IMAGES, datasets.Image()))
+        return rows
+    # A stream is read row by row, and its stock columns let it be joined with any other.
+    features.update({name: datasets.Image() for name in COLUMNS})
     stream = rows.to_iterable_dataset(min(_STREAM_SHARDS, len(ids)))
-    return stream.map(renderer, batched=True, batch_size=1, features=features)
+    return stream.map(renderer.row, input_columns="id", features=features)
