@@ -22,7 +22,9 @@ def ssim_map(prediction: Array, target: Array, peak: float, window: SsimWindow) 
     """SSIM at every pixel, averaged over the channels."""
     _, height, width = target.shape
     similarity = np.zeros((height, width), f32)
-    _ssim_rows(prediction, target, f32(peak), *_window_layout(window, height, width), similarity)
+    # Float32 is finest near zero, so the images' sum is centred on about its mean.
+    level = f32(2 * target[:, ::16, ::16].mean())
+    _ssim_rows(prediction, target, f32(peak), level, *_window_layout(window, height, width), similarity)
     return similarity
 
 
@@ -62,6 +64,7 @@ def _ssim_rows(
     prediction: Array,
     target: Array,
     peak: float,
+    level: float,
     taps: tuple[float, ...],
     rows: Array,
     columns: Array,
@@ -82,7 +85,7 @@ def _ssim_rows(
     for index in range(height + size - 1):
         for channel in range(3):
             y, slot = rows[index], index % size
-            _sum_and_difference(prediction[channel, y], target[channel, y], peak, ring[channel], slot)
+            _sum_and_difference(prediction[channel, y], target[channel, y], level, ring[channel], slot)
             if index >= size - 1:
                 _filter_down(ring[channel], (slot + 1) % size, taps, padded)
                 _filter_across(padded, columns, taps, moments[channel])
@@ -92,14 +95,13 @@ def _ssim_rows(
                 if mixing[0, 0]:
                     _mix_channels(moments.reshape(3, -1), mixing[channel], mixed.reshape(-1))
                     local = mixed
-                _add_similarity(local, peak, covariance_scale, similarity[index - size + 1])
+                _add_similarity(local, peak, level, covariance_scale, similarity[index - size + 1])
 
 
 @exact_kernel
-def _sum_and_difference(prediction: Array, target: Array, peak: float, ring: Array, slot: int) -> None:
+def _sum_and_difference(prediction: Array, target: Array, level: float, ring: Array, slot: int) -> None:
     for x in range(len(target)):
-        # Centred on zero, where float32 is finest.
-        ring[0, u64(slot), x] = f32(prediction[x]) + f32(target[x]) - peak
+        ring[0, u64(slot), x] = f32(prediction[x]) + f32(target[x]) - level
         ring[1, u64(slot), x] = f32(prediction[x]) - f32(target[x])
 
 
@@ -141,12 +143,14 @@ def _mix_channels(moments: Array, weights: Array, mixed: Array) -> None:
 
 
 @exact_kernel
-def _add_similarity(moments: Array, peak: float, covariance_scale: float, similarity: Array) -> None:
+def _add_similarity(
+    moments: Array, peak: float, level: float, covariance_scale: float, similarity: Array
+) -> None:
     # Twice the usual constants, as every other term is doubled in this form.
     c1, c2 = f32(2 * (0.01 * peak) ** 2), f32(2 * (0.03 * peak) ** 2 / covariance_scale)
     for x in range(len(similarity)):
         centred, difference = moments[0, x], moments[2, x]
-        brightness = (centred + peak) * (centred + peak) + c1
+        brightness = (centred + level) * (centred + level) + c1
         contrast = moments[1, x] - centred * centred + c2
         bias = difference * difference
         noise = moments[3, x] - bias

@@ -5,7 +5,7 @@ import cv2
 import numpy as np
 import pytest
 import skimage.data
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy.ndimage import gaussian_filter
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
@@ -101,6 +101,7 @@ def test_pitfall_8_chroma_counts_and_the_signature_says_so():
 
 @settings(derandomize=True, max_examples=40, deadline=None)
 @given(st.integers(11, 90), st.integers(11, 90), st.integers(0, 255), st.integers(0, 255), st.integers(0, 99))
+@example(11, 11, 0, 38, 1).via("one dark pixel, where float32 cancels worst")
 def test_unaligned_scores_match_scikit_image_and_scipy(height, width, level, spread, seed):
     noise = np.random.default_rng(seed).normal(0, 1, (2, height, width, 3))
     first, second = np.clip(level + (1 + spread**2 / 500) * noise, 0, 255).astype(np.uint8)
