@@ -7,8 +7,7 @@ as a viewer would. Colour profiles and gamma chunks never are.
 import io
 import logging
 import math
-import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -19,47 +18,17 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps
 
 from rsbench.errors import InputError, bullets
-from rsbench.files import natural_key, walk_files
 from rsbench.outputs import write_atomic
 
 Pixels = NDArray[Any]
 
 MAX_PIXELS = 80_000_000
-IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".webp", ".bmp")
 _FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "WEBP")
 # Eight bytes a pixel is uncompressed 16-bit RGBA; the rest is room for metadata.
 MAX_FILE_BYTES = 9 * MAX_PIXELS
 
 # libpng's remarks on harmless quirks (interlacing, colour profiles) would flood the terminal.
 logging.getLogger("imagecodecs").setLevel(logging.ERROR)
-
-
-def is_image_name(name: str) -> bool:
-    return name.lower().endswith(IMAGE_SUFFIXES)
-
-
-def list_images(folder: Path) -> list[str]:
-    """Relative, `/`-separated paths of the images below a folder, in natural order."""
-    names = sorted(filter(is_image_name, walk_files(folder)), key=natural_key)
-    check_names(folder, names)
-    return names
-
-
-def check_names(folder: Path, names: Iterable[str]) -> None:
-    """A name that is not UTF-8 could not be written into a result or a manifest."""
-    if garbled := [ascii(name) for name in names if re.search("[\ud800-\udfff]", name)]:
-        raise InputError(bullets(f"{folder}: rename these, as their names are not UTF-8", garbled))
-
-
-def images_by_id(folder: Path, find_id: Callable[[str], str | None] = str) -> dict[str, Path]:
-    """The images below a folder, by default under their relative paths without extension."""
-    found: dict[str, list[str]] = {}
-    for name in list_images(folder):
-        if (image_id := find_id(name.rpartition(".")[0])) is not None:
-            found.setdefault(image_id, []).append(name)
-    if clashes := [" and ".join(names) for names in found.values() if len(names) > 1]:
-        raise InputError(bullets(f"{folder} has several files for one id. Keep one of each", clashes))
-    return {image_id: folder / names[0] for image_id, names in found.items()}
 
 
 def image_size(source: Path | IO[bytes], name: object = None) -> tuple[int, int]:

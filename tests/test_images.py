@@ -10,12 +10,12 @@ import tifffile
 from PIL import Image, ImageOps
 
 from rsbench import InputError
+from rsbench.image_folders import list_images
 from rsbench.images import (
     decode_image,
     decode_mask,
     decode_with_alpha,
     image_size,
-    list_images,
     quantize,
     read_image,
     write_image,

@@ -8,7 +8,11 @@ from torch import Tensor
 
 from rsbench.baselines.networks import Context, Network
 from rsbench.errors import InputError, choose
+from rsbench.loaders import Sample
 from rsbench.loaders.lenses import Lens
+
+Lenses = tuple[float, float] | None
+"""The strength and the brand's factor, for a network that takes them."""
 
 _BRAND_FACTORS = {"Canon": 1.0, "Sony": -1.0}
 
@@ -22,6 +26,10 @@ class Window(NamedTuple):
     picture_width: int
 
 
+def lenses_for(network: Network, sample: Sample, overrides: Mapping[str, Any] | None = None) -> Lenses:
+    return lens_inputs({**sample.meta, **(overrides or {})}, sample.id) if network.needs_lenses else None
+
+
 def lens_inputs(meta: Mapping[str, Any], sample_id: str) -> tuple[float, float]:
     """The strength of the change, where 0.5 is none, and the target brand's factor."""
     if not meta.keys() >= {"source_lens", "target_lens", "disparity"}:
@@ -32,9 +40,8 @@ def lens_inputs(meta: Mapping[str, Any], sample_id: str) -> tuple[float, float]:
     source, target = Lens.parse(meta["source_lens"]), Lens.parse(meta["target_lens"])
     # The paper has F^-2 and no clip; the code, and so its weights, have 2^-F.
     change = (2**-target.f_number - 2**-source.f_number) * meta["disparity"] / 50
-    return (min(max(change, -1), 1) + 1) / 2, _BRAND_FACTORS[
-        choose("lens brand", target.brand, _BRAND_FACTORS)
-    ]
+    strength = (min(max(change, -1), 1) + 1) / 2
+    return strength, _BRAND_FACTORS[choose("lens brand", target.brand, _BRAND_FACTORS)]
 
 
 def position_map(window: Window, height: int, width: int, like: Tensor) -> Tensor:

@@ -145,6 +145,6 @@ def _random_crop(
     crops = [layer if layer is None else cut(layer) for layer in layers]
     if transpose:
         top, left, height, width = left, top, width, height
-    return Window(
-        height - side - top if upend else top, width - side - left if mirror else left, height, width
-    ), crops
+    top = height - side - top if upend else top
+    left = width - side - left if mirror else left
+    return Window(top, left, height, width), crops

@@ -80,7 +80,7 @@ def _import_mimo(official: Tensors) -> Imported:
     tensors = _renamed(official, names)
     blocks = _count(tensors, "encoders.0")
     is_plus = blocks == 20
-    shape = MimoShape(width=len(tensors["entries.0.weight"]), blocks=blocks, dropout=0.1 * is_plus)
+    shape = MimoShape(width=len(tensors["entries.0.weight"]), blocks=blocks, dropout=0.1 if is_plus else 0)
     return Imported("mimo-unet-plus" if is_plus else "mimo-unet", shape, tensors)
 
 
@@ -121,9 +121,10 @@ def _import_ebokehnet(official: Tensors, settings: Any, source: object) -> Impor
 
     def flagged(flag: str, middle_default: bool) -> tuple[str, ...]:
         middle = settings.get(f"middle_blk_apply_{flag}")
+        in_middle = middle_default if middle is None else middle
         return (
             *_chosen("encoder", settings.get(f"enc_blks_apply_{flag}")),
-            *["middle"] * bool(middle_default if middle is None else middle),
+            *(["middle"] if in_middle else []),
             *_chosen("decoder", settings.get(f"dec_blks_apply_{flag}")),
         )
 
@@ -161,10 +162,5 @@ def _renamed(tensors: Tensors, replacements: Mapping[str, str]) -> dict[str, Ten
 
 def _count(tensors: Tensors, prefix: str) -> int:
     """The number of entries in the module list with this name."""
-    return len(
-        {
-            name.removeprefix(f"{prefix}.").partition(".")[0]
-            for name in tensors
-            if name.startswith(f"{prefix}.")
-        }
-    )
+    inner = (name.removeprefix(f"{prefix}.") for name in tensors if name.startswith(f"{prefix}."))
+    return len({name.partition(".")[0] for name in inner})

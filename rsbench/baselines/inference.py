@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from rsbench.baselines.conditioning import Window, make_context
+from rsbench.baselines.conditioning import Lenses, Window, make_context
 from rsbench.baselines.hardware import run_network
 from rsbench.baselines.networks import Network
 from rsbench.errors import InputError
@@ -17,7 +17,6 @@ from rsbench.parallel import available_memory
 from rsbench.progress import notify
 
 MIN_TILE = 32
-Lenses = tuple[float, float] | None
 
 
 @dataclass

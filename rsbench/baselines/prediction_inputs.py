@@ -5,12 +5,11 @@ from pathlib import Path
 
 from rsbench.errors import InputError
 from rsbench.files import StrPath, absolute
+from rsbench.image_folders import find_photographs
 from rsbench.loaders import Sample, open_dataset
-from rsbench.loaders.discovery import LISTING_NAME, top_folders
+from rsbench.loaders.discovery import LISTING_NAME
 from rsbench.loaders.lenses import normalise_id, read_meta
-from rsbench.loaders.locations import how_to_get
-from rsbench.progress import notify
-from rsbench.synth.folder_sources import find_photographs
+from rsbench.loaders.locations import usable_samples
 
 
 def find_inputs(
@@ -21,15 +20,8 @@ def find_inputs(
         raise InputError("Give either --inputs DIR, or --dataset NAME or --root DIR with any --split.")
     if inputs is not None:
         return _from_folder(absolute(inputs)), [absolute(inputs)]
-    split = open_dataset(dataset, root, split_name or "test").split(split_name)
-    if not (samples := split.having("input")):
-        remedy = how_to_get(split.dataset, split.name)
-        raise InputError(
-            f"{split.root} holds no inputs of {split.dataset.name}'s {split.name} split. {remedy}"
-        )
-    if len(samples) != split.expected:
-        notify(f"Partial copy: {len(samples):,} of {split.expected:,} {split.name} inputs are there.")
-    return samples, top_folders(split.dataset, split.root)
+    local = open_dataset(dataset, root, split_name or "test")
+    return usable_samples(local.split(split_name), "inputs", "input"), local.top_folders
 
 
 def _from_folder(source: Path) -> list[Sample]:

@@ -8,12 +8,13 @@ from typing import Any
 
 from rsbench.baselines.checkpoints import STATE_NAME, WEIGHTS_NAME, RunInfo, read_run_info
 from rsbench.baselines.recipe import RUNTIME_KEYS
-from rsbench.errors import InputError
 from rsbench.loaders import LocalDataset
-from rsbench.loaders.discovery import top_folders
-from rsbench.outputs import check_output_folder, exclusive, write_atomic
+from rsbench.outputs import check_output_folder, check_same_settings, exclusive, write_atomic
 
 _RECIPE_NAME = "rsbench-run.json"
+_OTHER_RUN_REMEDY = (
+    "Repeat its command to resume, or give --out a new folder; --set init=RUN_DIR starts from its weights."
+)
 
 
 @dataclass(frozen=True)
@@ -29,22 +30,18 @@ class RunFolder:
 
     def check(self, info: RunInfo, local: LocalDataset) -> None:
         """Refuse to write over anything but the very same run."""
-        for top in top_folders(local.dataset, local.root):
+        for top in local.top_folders:
             check_output_folder(self.path, _RECIPE_NAME, top)
         earlier = self.earlier_run() or read_run_info(self.path / WEIGHTS_NAME)
         if earlier is None:
             return
-        changed = [
-            key
-            for key in earlier.recipe
-            if key not in RUNTIME_KEYS and earlier.recipe[key] != info.recipe.get(key)
-        ]
-        changed += ["training data"] * (earlier.data_digest != info.data_digest)
-        if changed:
-            raise InputError(
-                f"{self.path} holds a run with another {', '.join(changed)}. Repeat its command to resume, "
-                "or give --out a new folder; --set init=RUN_DIR starts from its weights."
-            )
+        # A key that a later release adds to recipes does not keep an earlier run from resuming.
+        keys = [key for key in earlier.recipe if key not in RUNTIME_KEYS]
+        before, now = (
+            {key: run.recipe.get(key) for key in keys} | {"training data": run.data_digest}
+            for run in (earlier, info)
+        )
+        check_same_settings(self.path, "a run", before, now, _OTHER_RUN_REMEDY)
 
     @contextmanager
     def writing(self, info: RunInfo) -> Iterator[Any]:

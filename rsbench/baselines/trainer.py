@@ -151,10 +151,10 @@ class Trainer:
                 "Lower mixing_images or crops_per_decode with --set."
             )
         if self.accelerator.is_main_process:
-            parameters = sum(parameter.numel() for parameter in self.network.parameters())
             precision = "bfloat16" if self.bfloat16 else "float32"
             notify(
-                f"{self.info.model} ({parameters:,} parameters) on {self.data.description}.\n"
+                f"{self.info.model} ({self.network.parameter_count:,} parameters) "
+                f"on {self.data.description}.\n"
                 f"Steps {self.step:,} to {self.info.steps:,}, in {precision}, "
                 f"on {self.ranks} x {self.device.type}. {self.crops.crops_per_decode} crops a decode, in "
                 f"{describe_bytes(buffer)} of memory a rank."

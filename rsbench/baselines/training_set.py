@@ -1,7 +1,7 @@
 """The samples that a recipe trains and validates on."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from filecmp import cmp
 from pathlib import Path
@@ -12,8 +12,8 @@ from rsbench.errors import InputError, bullets
 from rsbench.files import StrPath, digest_of
 from rsbench.images import image_sizes
 from rsbench.loaders import LocalDataset, Sample, Split, open_dataset
-from rsbench.loaders.locations import how_to_get
-from rsbench.progress import notify
+from rsbench.loaders.locations import usable_samples
+from rsbench.spacing import evenly_spaced
 from rsbench.synth.dataset_sources import dataset_sources
 from rsbench.synth.pipeline import Layers
 from rsbench.synth.sources import Source
@@ -41,7 +41,7 @@ class TrainingSet:
     def bytes_per_pixel(self) -> int:
         """Of a buffered crop. A blur and mask that we compute are kept at 16 bits."""
         source = self.sources[0]
-        return 3 * len(source.files) + 12 * (source.origin != "released")
+        return 3 * len(source.files) + (0 if source.origin == "released" else 12)
 
     @property
     def digest(self) -> str:
@@ -60,13 +60,7 @@ def open_training_set(recipe: Recipe, root: StrPath | None, needs_lenses: bool) 
     sources = dataset_sources(local, split.name, synthesizer.variant) if synthesizer else _real_pairs(split)
     margin = _SYNTHESIS_MARGIN if synthesizer and synthesizer.variant.noise == "camera" else 0
     sizes = image_sizes(source.files["sharp"] for source in sources)
-    if small := [
-        f"{path}: {w}x{h}" for path, (h, w) in sizes.items() if min(h, w) < recipe.crop + 2 * margin
-    ]:
-        fitting = (min(map(min, sizes.values())) - 2 * margin) // 16 * 16
-        raise InputError(
-            bullets(f"Too small for crops of {recipe.crop}; pass --set crop={fitting}", small, most=3)
-        )
+    _refuse_small_images(sizes, recipe.crop, margin)
     metas = {sample.id: sample.meta for sample in split.samples}
     lenses = [lens_inputs(metas[source.id], source.id) for source in sources] if needs_lenses else []
     areas = sorted(height * width for height, width in sizes.values())
@@ -81,8 +75,7 @@ def validation_samples(recipe: Recipe, data: TrainingSet) -> list[Sample]:
     names = [name for name in ("holdout", "validation") if name in data.local.dataset.splits]
     for name in [recipe.validation_split] if recipe.validation_split else names:
         if pairs := data.local.split(name).having("input", "target"):
-            count = min(recipe.validation_images, len(pairs))
-            samples = [pairs[index * len(pairs) // count] for index in range(count)]
+            samples = evenly_spaced(pairs, recipe.validation_images)
             refuse_overlap(data, samples, f"the {name} split")
             return samples
         if recipe.validation_split:
@@ -96,20 +89,23 @@ def refuse_overlap(data: TrainingSet, held_out: Iterable[Sample], name: str) -> 
     for source in data.sources:
         trained[source.files["sharp"].stat().st_size].append(source.files["sharp"])
     targets = (sample.files["target"] for sample in held_out)
-    if seen := [
+    seen = [
         str(path)
         for path in targets
         if any(cmp(path, other, False) for other in trained[path.stat().st_size])
-    ]:
-        raise InputError(
-            bullets(f"Targets of {name} are also trained on. Hold other pictures out", seen, most=3)
-        )
+    ]
+    if seen:
+        heading = f"Targets of {name} are also trained on. Hold other pictures out"
+        raise InputError(bullets(heading, seen, most=3))
+
+
+def _refuse_small_images(sizes: Mapping[Path, tuple[int, int]], crop: int, margin: int) -> None:
+    small = [f"{path}: {size[1]}x{size[0]}" for path, size in sizes.items() if min(size) < crop + 2 * margin]
+    if small:
+        fitting = (min(map(min, sizes.values())) - 2 * margin) // 16 * 16
+        raise InputError(bullets(f"Too small for crops of {crop}; pass --set crop={fitting}", small, most=3))
 
 
 def _real_pairs(split: Split) -> list[Source]:
-    if not (pairs := split.having("input", "target")):
-        remedy = how_to_get(split.dataset, split.name)
-        raise InputError(f"{split.root} holds no {split.name} pairs of {split.dataset.name}. {remedy}")
-    if len(pairs) != split.expected:
-        notify(f"Partial copy: {len(pairs):,} of {split.expected:,} {split.name} pairs are there.")
+    pairs = usable_samples(split, "pairs", "input", "target")
     return [Source(s.id, "released", {"blur": s.files["input"], "sharp": s.files["target"]}) for s in pairs]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from rsbench.baselines.conditioning import lens_inputs
+from rsbench.baselines.conditioning import lenses_for
 from rsbench.baselines.inference import Restorer
 from rsbench.baselines.losses import similarity
 from rsbench.baselines.networks import Network
@@ -31,9 +31,7 @@ def validate_quickly(
         )
         if image.shape != target.shape:
             raise InputError(f"{sample.files['input']} and its target differ in size. Replace one of them.")
-        output = restore(image, lens_inputs(sample.meta, sample.id) if network.needs_lenses else None).clamp(
-            0, 1
-        )
+        output = restore(image, lenses_for(network, sample)).clamp(0, 1)
         means["psnr"].update(peak_signal_noise_ratio(output, target, data_range=1.0).clamp(max=PSNR_CAP_DB))
         means["ssim"].update(similarity(output[None], target[None]))
         picture = torch.cat([image, output, target], 2)

@@ -47,7 +47,7 @@ def evaluate(
     ] = True,
 ) -> None:
     """Score predictions, by default on RSBlur's test split."""
-    from rsbench.leaderboard.show import placing
+    from rsbench.leaderboard.placing import placing
     from rsbench.scoring import evaluation
     from rsbench.scoring.result import default_result_path
     from rsbench.scoring.summary_text import summary_text

@@ -29,5 +29,14 @@ def reproduce(
 
     changes = parse_changes(assignments or (), steps=steps)
     print(
-        reproduce(recipe, out, root, changes, allow_partial=allow_partial, metrics=metrics, workers=workers)
+        reproduce(
+            recipe,
+            out,
+            root,
+            changes,
+            allow_partial=allow_partial,
+            metrics=metrics,
+            workers=workers,
+            tune_allocator=True,
+        )
     )

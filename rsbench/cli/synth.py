@@ -53,12 +53,10 @@ def frames(
     from rsbench.synth.blur_runs import synthesize_frames
 
     output = _output(out, split, workers, scheduler)
-    _report(
-        synthesize_frames(
-            source, output, variant, seed, window=window, stride=stride, interpolator=interpolator
-        ),
-        out,
+    count = synthesize_frames(
+        source, output, variant, seed, window=window, stride=stride, interpolator=interpolator
     )
+    _report(count, out)
 
 
 @commands.command()
@@ -127,12 +125,10 @@ def bokeh(
     from rsbench.synth.bokeh_runs import BETD_LENSES, synthesize_bokeh
 
     output, lenses = _output(out, split, workers, scheduler), lens or BETD_LENSES
-    _report(
-        synthesize_bokeh(
-            source, output, seed, backgrounds=backgrounds, count=count, size=size, lenses=lenses
-        ),
-        out,
+    count = synthesize_bokeh(
+        source, output, seed, backgrounds=backgrounds, count=count, size=size, lenses=lenses
     )
+    _report(count, out)
 
 
 @commands.command()

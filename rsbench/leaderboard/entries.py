@@ -3,7 +3,7 @@
 import csv
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Literal
@@ -36,7 +36,8 @@ class Entry:
     psnr: float | None
     source: str = ""
     targets_digest: str | None = None
-    flaws: Sequence[str] = field(default_factory=tuple)
+    stand_in: bool = False
+    flaws: Sequence[str] = ()
     """Why it cannot be ranked, whatever the other rows are."""
 
 
@@ -68,19 +69,17 @@ def entry_of(result: Result, name: str, status: Literal["submitted", "measured"]
         if (value := getattr(means, metric)) is not None
     }
     flaws = [] if result.complete else [f"incomplete: {len(result.images):,} of {result.expected:,} images"]
-    method = result.method or method_from_settings(result, name)
-    psnr = result.summary["all"].psnr
     return Entry(
-        method,
-        result.dataset,
-        result.split,
-        status,
-        result.protocol,
-        texts,
-        psnr,
-        "",
-        result.targets_digest,
-        flaws,
+        method=result.method or method_from_settings(result, name),
+        dataset=result.dataset,
+        split=result.split,
+        status=status,
+        protocol=result.protocol,
+        texts=texts,
+        psnr=result.summary["all"].psnr,
+        targets_digest=result.targets_digest,
+        stand_in=result.stand_in,
+        flaws=flaws,
     )
 
 

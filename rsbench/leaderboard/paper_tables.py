@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from rsbench.errors import choose
-from rsbench.leaderboard.boards import score_cells, score_columns, score_keys, size_text
+from rsbench.leaderboard.board_tables import score_cells, score_columns, score_keys, size_text
 from rsbench.leaderboard.entries import Entry, published_entries
 from rsbench.leaderboard.tables import Cell, Column, Table
 from rsbench.loaders import DATASETS
@@ -49,6 +49,7 @@ def _leading_columns(entries: Sequence[Entry]) -> tuple[list[Column], list[list[
         return columns, [
             [Cell(e.source.rpartition(" ")[2]), Cell(e.method.training_data or "")] for e in entries
         ]
-    sized = any(map(size_text, entries))
-    columns = [Column("Method"), *[Column("Params (M)", numeric=True)] * sized]
-    return columns, [[Cell(entry.method.name), *[Cell(size_text(entry))] * sized] for entry in entries]
+    if any(map(size_text, entries)):
+        columns = [Column("Method"), Column("Params (M)", numeric=True)]
+        return columns, [[Cell(entry.method.name), Cell(size_text(entry))] for entry in entries]
+    return [Column("Method")], [[Cell(entry.method.name)] for entry in entries]

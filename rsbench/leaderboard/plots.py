@@ -59,7 +59,7 @@ def size_plot(board: Board) -> str | None:
         kinds: dict[str, list[tuple[float, float]]] = {}
         for index, row in enumerate(rows):
             point = (row.entry.method.parameters_m or 0, row.entry.psnr or 0)
-            kind = ", ".join([row.entry.status, *["not ranked"] * (not row.rank)])
+            kind = row.entry.status if row.rank else f"{row.entry.status}, not ranked"
             kinds.setdefault(kind, []).append(point)
             if index < _MOST_LABELS:
                 name = _short(row.entry.method.name)

@@ -1,16 +1,16 @@
-"""`leaderboard show`, and the line that places a new result."""
+"""`leaderboard show`."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 from rsbench.errors import InputError
-from rsbench.leaderboard.boards import Board, board_table, make_boards
+from rsbench.leaderboard.board_tables import board_table
+from rsbench.leaderboard.boards import Board, make_boards
 from rsbench.leaderboard.entries import entry_of, load_named, published_entries
 from rsbench.leaderboard.paper_tables import paper_table
 from rsbench.leaderboard.submissions import DEFAULT_FOLDER, read_pins, submitted_entries
 from rsbench.leaderboard.tables import render
 from rsbench.loaders import DATASETS, get_dataset
-from rsbench.scoring.result import Result
 
 
 def show(
@@ -40,27 +40,3 @@ def show(
 
 def all_boards(folder: Path) -> list[Board]:
     return make_boards([*published_entries(), *submitted_entries(folder)], read_pins(folder))
-
-
-def placing(result: Result) -> str | None:
-    """Where a whole official split's result would stand among the published scores."""
-    rivals = [e for e in published_entries() if (e.dataset, e.split) == (result.dataset, result.split)]
-    if not result.complete or not rivals:
-        return None
-    ours = entry_of(result, "this result")
-    (board,) = make_boards([*rivals, ours], {})
-    ranked = [row for row in board.rows if row.rank]
-    index = next((index for index, row in enumerate(ranked) if row.entry is ours), None)
-    if index is None or len(ranked) == 1:
-        return "Not ranked: the published scores do not share this protocol and its PSNR."
-
-    def neighbour(word: str, other: int) -> list[str]:
-        if not 0 <= other < len(ranked):
-            return []
-        entry = ranked[other].entry
-        return [
-            f"{word} {entry.method.name} on {entry.method.training_data} ({entry.texts['all', 'psnr']} dB)"
-        ]
-
-    neighbours = " and ".join(neighbour("behind", index - 1) + neighbour("ahead of", index + 1))
-    return f"It would rank {ranked[index].rank} of {len(ranked)} among the reported scores, {neighbours}."

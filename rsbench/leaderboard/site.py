@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from rsbench.errors import InputError
-from rsbench.leaderboard.boards import board_table
+from rsbench.leaderboard.board_tables import board_table
 from rsbench.leaderboard.checks import LIMITS
 from rsbench.leaderboard.pages import page_path, write_page
 from rsbench.leaderboard.plots import size_plot

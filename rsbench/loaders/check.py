@@ -94,6 +94,7 @@ def _gaps(split: Split) -> list[str]:
             absent = [
                 sample.id for sample in split.samples if sample.id not in present and sample.id not in exempt
             ]
-            examples = f"; missing {', '.join(absent[:5])}{', ...' * (len(absent) > 5)}" if absent else ""
-            gaps.append(f"{split.name} has {len(present):,} of {split.expected:,} {role} files{examples}")
+            gap = f"{split.name} has {len(present):,} of {split.expected:,} {role} files"
+            examples = absent if len(absent) <= 5 else [*absent[:5], "..."]
+            gaps.append(f"{gap}; missing {', '.join(examples)}" if absent else gap)
     return gaps

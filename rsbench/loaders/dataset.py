@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from rsbench.errors import choose
+from rsbench.progress import notify
 
 Role = Literal["input", "target", "base_blur", "mask", "alpha", "blur_gamma"]
 """`base_blur` and its saturation `mask` are where synthesis starts; `alpha` is a foreground matte."""
@@ -141,3 +142,7 @@ class Split:
 
     def having(self, *roles: Role) -> list[Sample]:
         return [sample for sample in self.samples if all(role in sample.files for role in roles)]
+
+    def note_if_partial(self, count: int, kind: str) -> None:
+        if count != self.expected:
+            notify(f"Partial copy: {count:,} of {self.expected:,} {self.name} {kind} are there.")

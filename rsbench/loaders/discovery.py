@@ -9,7 +9,7 @@ from pathlib import Path
 
 from rsbench.errors import InputError, bullets
 from rsbench.files import natural_key, walk_files
-from rsbench.images import is_image_name
+from rsbench.image_folders import is_image_name
 from rsbench.loaders.dataset import SPLIT_SPELLINGS, Dataset, Role, Sample
 from rsbench.loaders.records import DATASETS
 

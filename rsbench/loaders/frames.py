@@ -5,7 +5,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from rsbench.errors import InputError, bullets
-from rsbench.images import list_images
+from rsbench.image_folders import list_images
 from rsbench.loaders.locations import LocalDataset, download_folder
 
 FRAME_COUNT = 9

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from rsbench.errors import InputError
 from rsbench.files import StrPath, absolute, existing_folder, home
-from rsbench.loaders.dataset import Dataset, Sample, Split
-from rsbench.loaders.discovery import discover
+from rsbench.loaders.dataset import Dataset, Role, Sample, Split
+from rsbench.loaders.discovery import discover, top_folders
 from rsbench.loaders.generated import is_generated, open_generated
 from rsbench.loaders.records import get_dataset
 from rsbench.outputs import write_atomic
@@ -28,6 +28,11 @@ class LocalDataset:
     @property
     def is_empty(self) -> bool:
         return not any(sample.files for samples in self.samples.values() for sample in samples)
+
+    @property
+    def top_folders(self) -> list[Path]:
+        """Where its files lie, and so where nothing may be written."""
+        return top_folders(self.dataset, self.root)
 
     def split(self, name: str | None = None) -> Split:
         name = self.dataset.split_name(name)
@@ -87,9 +92,23 @@ def how_to_get(dataset: Dataset, split: str | None = None, files: str = "pairs")
     register = f"rsbench data add {dataset.name}"
     if not dataset.hub:
         return f"Get it from {dataset.homepage}, then run: {register} FOLDER_OR_ARCHIVE"
-    options = f" --split {split}" * bool(split) + f" --files {files}" * (files != "pairs")
-    command = f"rsbench data download {dataset.name}{options}"
+    command = f"rsbench data download {dataset.name}"
+    if split:
+        command += f" --split {split}"
+    if files != "pairs":
+        command += f" --files {files}"
     return f"If you have it, pass --root or run `{register} FOLDER`. To get it:\n  {command}"
+
+
+def usable_samples(split: Split, kind: str, *roles: Role) -> list[Sample]:
+    """Those with these files, which `kind` names. A partial copy is noted, and an empty one refused."""
+    if not (samples := split.having(*roles)):
+        remedy = how_to_get(split.dataset, split.name)
+        raise InputError(
+            f"{split.root} holds no {kind} of {split.dataset.name}'s {split.name} split. {remedy}"
+        )
+    split.note_if_partial(len(samples), kind)
+    return samples
 
 
 def _pointer_file(dataset: Dataset) -> Path:

@@ -13,15 +13,8 @@ from pydantic import JsonValue
 
 from rsbench.errors import InputError
 from rsbench.files import file_version, is_clutter, natural_key, walk_files
-from rsbench.images import (
-    Pixels,
-    check_file_size,
-    check_names,
-    decode_image,
-    image_size,
-    is_image_name,
-    read_bytes,
-)
+from rsbench.image_folders import check_names, is_image_name
+from rsbench.images import Pixels, check_file_size, decode_image, image_size, read_bytes
 from rsbench.settings import SETTINGS_NAME, PredictionSettings
 from rsbench.userfiles import parse_json, validate
 

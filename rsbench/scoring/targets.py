@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rsbench.errors import InputError, bullets
 from rsbench.files import StrPath, existing_folder
-from rsbench.images import images_by_id
+from rsbench.image_folders import images_by_id
 from rsbench.loaders import Dataset, Sample, open_dataset
 from rsbench.loaders.locations import how_to_get
 from rsbench.scoring.naming import id_finder_for

@@ -9,11 +9,11 @@ import numpy as np
 
 from rsbench.errors import InputError
 from rsbench.files import StrPath, absolute, digest_of
-from rsbench.images import is_image_name, largest_image, write_image
+from rsbench.image_folders import is_image_name
+from rsbench.images import largest_image, write_image
 from rsbench.loaders import open_dataset
 from rsbench.loaders.dataset import Role
-from rsbench.loaders.discovery import top_folders
-from rsbench.loaders.generated import SPLITS, Entry, Manifest
+from rsbench.loaders.generated import SPLITS, Entry
 from rsbench.pixels import to_pixels
 from rsbench.synth.dataset_sources import dataset_sources
 from rsbench.synth.folder_sources import frame_sources, image_sources, video_sources
@@ -26,6 +26,7 @@ from rsbench.synth.writer import Output, write_dataset
 
 # RSBlur's rule for its saturated subset.
 _SATURATED_PIXELS = 1000
+_MADE_FROM_FRAMES = ("rsblur", "gopro", "gopro-abme")
 _BYTES_PER_PIXEL = 150
 _BYTES_PER_QUEUED_FRAME_PIXEL = 15
 
@@ -85,11 +86,8 @@ def synthesize_frames(
     interpolator: str | None = None,
 ) -> int:
     """Average windows of consecutive frames, from a video or from folders of frames."""
-    synthesizer, source, stride = (
-        _for_own_data(variant, seed, interpolator),
-        absolute(source),
-        stride or window,
-    )
+    synthesizer = _for_own_data(variant, seed, interpolator)
+    source, stride = absolute(source), stride or window
     used = (interpolator or FLOW) if synthesizer.variant.interpolate else None
     details = {"command": "frames", "window": window, "stride": stride, "interpolator": used}
     if not source.is_file() or is_image_name(source.name):
@@ -113,11 +111,7 @@ def synthesize_dataset(
     local = open_dataset(name, root, output.split, "all")
     split = local.dataset.split_name(output.split)
     sources = dataset_sources(local, split, synthesizer.variant, own_interpolation=interpolator is not None)
-    is_interpolated = synthesizer.variant.interpolate and local.dataset.name in (
-        "rsblur",
-        "gopro",
-        "gopro-abme",
-    )
+    is_interpolated = synthesizer.variant.interpolate and local.dataset.name in _MADE_FROM_FRAMES
     used = "ABME, as released" if sources[0].origin == "released" else interpolator or FLOW
     details = {
         "command": "dataset",
@@ -125,7 +119,7 @@ def synthesize_dataset(
         "interpolator": used if is_interpolated else None,
     }
     output = output if split in SPLITS else replace(output, split="train")
-    return _write_all(output, synthesizer, sources, top_folders(local.dataset, local.root)[0], details)
+    return _write_all(output, synthesizer, sources, local.top_folders[0], details)
 
 
 def _for_own_data(variant: StrPath, seed: int, interpolator: str | None = None) -> Synthesizer:
@@ -157,6 +151,4 @@ def _write(
     variant = synthesizer.variant.model_dump(mode="json")
     provenance = {"source": place.name, "seed": synthesizer.seed, **details, "variant": variant}
     jobs = (_BlurJob(source, synthesizer) for source in sources)
-    return write_dataset(
-        output, Manifest(), provenance, jobs, source=place, total=total, bytes_per_worker=memory
-    )
+    return write_dataset(output, provenance, jobs, source=place, total=total, bytes_per_worker=memory)

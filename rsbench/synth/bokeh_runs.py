@@ -3,17 +3,14 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from rsbench.errors import InputError
 from rsbench.files import StrPath, absolute, digest_of, file_version
-from rsbench.images import (
-    largest_image,
-    read_image,
-    write_image,
-)
+from rsbench.image_folders import find_photographs
+from rsbench.images import largest_image, read_image, write_image
 from rsbench.loaders.dataset import Role
 from rsbench.loaders.discovery import LISTING_NAME
 from rsbench.loaders.generated import Entry, Manifest
@@ -22,7 +19,6 @@ from rsbench.outputs import write_atomic
 from rsbench.pixels import to_pixels
 from rsbench.synth.bokeh import render_bokeh
 from rsbench.synth.cutouts import Cutout, cover, place, read_cutout, sort_images
-from rsbench.synth.folder_sources import find_photographs
 from rsbench.synth.parameters import sample_rng
 from rsbench.synth.writer import Output, write_dataset
 
@@ -64,14 +60,11 @@ class _BokehJob:
             "source_lens": source_lens,
             "target_lens": target_lens,
             "disparity": disparity,
+            "cutout": self.cutout.image.name,
+            "background": self.background.name,
         }
-        names = {"cutout": self.cutout.image.name, "background": self.background.name}
         return Entry(
-            id=self.id,
-            files=files,
-            scene=self.background.stem,
-            subset="synthetic",
-            parameters=parameters | names,
+            id=self.id, files=files, scene=self.background.stem, subset="synthetic", parameters=parameters
         )
 
 
@@ -112,8 +105,7 @@ def synthesize_bokeh(
         for n in range(count)
     )
     return write_dataset(
-        output,
-        Manifest(task="bokeh", protocol="bokeh"),
+        replace(output, blank=Manifest(task="bokeh", protocol="bokeh")),
         {"command": "bokeh", "source": source.name, "seed": seed, "size": [width, height], "lenses": lenses},
         jobs,
         source=source,

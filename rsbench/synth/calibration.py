@@ -13,6 +13,15 @@ from rsbench.synth.raw_files import Raw, Values, check_same_camera, read_raws
 from rsbench.userfiles import validate
 
 _BLOCK = 16
+# By whether there were flat frames, and dark frames.
+_NOISE_NOTES = {
+    (True, True): "Noise measured from flat and dark frames.",
+    (True, False): "Noise measured from flat frames; dark frames would pin read_std down better.",
+    (False, True): "read_std is measured, but shot_gain is RSBlur's: pass --flat to measure it.",
+    (False, False): (
+        "The noise figures are RSBlur's, not this camera's: pass --flat and --dark to measure them."
+    ),
+}
 
 
 def write_camera_file(path: Path, raws: Sequence[Path], flats: Sequence[Path], darks: Sequence[Path]) -> str:
@@ -86,16 +95,7 @@ def _estimate_noise(flats: Sequence[Path], darks: Sequence[Path], camera: Raw) -
             raise InputError(
                 f"{flats[0]}: the noise does not grow with light. Photograph an evenly lit white card."
             )
-    notes = {
-        (True, True): "Noise measured from flat and dark frames.",
-        (True, False): "Noise measured from flat frames; dark frames would pin read_std down better.",
-        (False, True): "read_std is measured, but shot_gain is RSBlur's: pass --flat to measure it.",
-        (
-            False,
-            False,
-        ): "The noise figures are RSBlur's, not this camera's: pass --flat and --dark to measure them.",
-    }
-    return shot_gain, read_std, notes[bool(flats), bool(darks)]
+    return shot_gain, read_std, _NOISE_NOTES[bool(flats), bool(darks)]
 
 
 def _block_statistics(paths: Sequence[Path], camera: Raw) -> tuple[Values, Values]:

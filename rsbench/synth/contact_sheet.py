@@ -9,6 +9,7 @@ from PIL import Image, ImageDraw
 from rsbench.images import decode_with_alpha, read_bytes, to_eight_bit, write_image
 from rsbench.loaders.generated import Entry
 from rsbench.parallel import parallel_map
+from rsbench.spacing import evenly_spaced
 
 SHEET_NAME = "contact-sheet.png"
 _ROWS = 6
@@ -17,7 +18,7 @@ _WIDTH, _HEIGHT, _CAPTION, _GAP = 288, 192, 20, 4
 
 def write_contact_sheet(path: Path, folder: Path, entries: Sequence[Entry]) -> None:
     """Evenly spaced samples: each image whole, then input and target at full size where they differ most."""
-    shown = [entries[index] for index in sorted(set(np.linspace(0, len(entries) - 1, _ROWS, dtype=int)))]
+    shown = evenly_spaced(entries, _ROWS)
     rows = list(parallel_map(lambda entry: _tiles(folder, entry), shown))
     sheet = Image.new("RGB", (len(rows[0]) * (_WIDTH + _GAP), len(rows) * (_HEIGHT + _CAPTION)), "#202020")
     pen = ImageDraw.Draw(sheet)

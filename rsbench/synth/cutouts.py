@@ -39,9 +39,8 @@ def sort_images(images: dict[str, Path]) -> tuple[list[Cutout], list[Path]]:
         else:
             plain.append(path)
     mattes = {cutout.matte for cutout in cutouts}
-    return [cutout for cutout in cutouts if cutout.image not in mattes], [
-        path for path in plain if path not in mattes
-    ]
+    cutouts = [cutout for cutout in cutouts if cutout.image not in mattes]
+    return cutouts, [path for path in plain if path not in mattes]
 
 
 def read_cutout(cutout: Cutout) -> tuple[Pixels, Pixels]:

@@ -9,7 +9,6 @@ from rsbench.loaders.dataset import Role
 from rsbench.loaders.discovery import own_folders
 from rsbench.loaders.frames import find_frames, how_to_get_frames
 from rsbench.loaders.locations import how_to_get
-from rsbench.progress import notify
 from rsbench.synth.sources import Origin, Source
 from rsbench.synth.variants import Variant
 
@@ -48,7 +47,7 @@ def dataset_sources(
         if origin != "frames" or sample.id in frames
     ]
     if not sources:
-        needs = ", ".join([*roles.values(), *["nine frames"] * (origin == "frames")])
+        needs = ", ".join([*roles.values(), "nine frames"] if origin == "frames" else roles.values())
         remedy = (
             how_to_get_frames(local)
             if origin == "frames" and not frames
@@ -58,8 +57,7 @@ def dataset_sources(
             f"The {variant.name} variant needs these files of {dataset.name} {split.name}: {needs}. "
             f"No sample in {local.root} has them all. {remedy}"
         )
-    if len(sources) != split.expected:
-        notify(f"Partial copy: {len(sources):,} of {split.expected:,} {split.name} samples have the files.")
+    split.note_if_partial(len(sources), "samples")
     return sources
 
 

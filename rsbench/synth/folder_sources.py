@@ -7,18 +7,11 @@ from pathlib import Path
 import cv2
 
 from rsbench.errors import InputError
-from rsbench.images import MAX_PIXELS, Pixels, images_by_id, is_image_name
+from rsbench.image_folders import find_photographs
+from rsbench.images import MAX_PIXELS, Pixels
 from rsbench.progress import notify
 from rsbench.synth.kernels import Kernel
 from rsbench.synth.sources import Source
-
-
-def find_photographs(source: Path) -> dict[str, Path]:
-    if source.is_file() and is_image_name(source.name):
-        return {source.stem: source}
-    if not source.is_dir() or not (images := images_by_id(source)):
-        raise InputError(f"{source} is not an image, or a folder that holds any. Check the path.")
-    return images
 
 
 def image_sources(source: Path, copies: int, kernels: Mapping[str, Kernel] | None) -> list[Source]:

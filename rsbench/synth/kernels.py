@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 
 from rsbench.errors import InputError
 from rsbench.files import natural_key, walk_files
-from rsbench.images import decode_mask, is_image_name, read_bytes
+from rsbench.image_folders import is_image_name
+from rsbench.images import decode_mask, read_bytes
 from rsbench.synth.variants import MAX_KERNEL_SIDE
 
 Kernel = NDArray[np.float64]

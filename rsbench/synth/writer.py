@@ -1,12 +1,13 @@
 """Writing rendered samples as a self-describing dataset, resumably."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
-from rsbench.errors import InputError, bullets, choose
+from rsbench.errors import InputError, attempt, bullets, choose
 from rsbench.files import digest_of
 from rsbench.journal import Journal, JournalEntry
 from rsbench.loaders.dataset import SPLIT_SPELLINGS
@@ -21,7 +22,7 @@ from rsbench.loaders.generated import (
     write_entries,
     write_manifest,
 )
-from rsbench.outputs import check_output_folder, exclusive
+from rsbench.outputs import check_output_folder, check_same_settings, exclusive
 from rsbench.parallel import default_workers, parallel_map
 from rsbench.progress import progress_bar
 from rsbench.synth.contact_sheet import SHEET_NAME, write_contact_sheet
@@ -50,12 +51,12 @@ class Output:
     split: str = "train"
     workers: int | None = None
     scheduler: str | None = None
-    stand_in: bool = False
+    blank: Manifest = field(default_factory=Manifest)
+    """What a new folder says of itself: its name, task and protocol."""
 
 
 def write_dataset(
     output: Output,
-    blank: Manifest,
     provenance: Mapping[str, Any],
     jobs: Iterable[Job],
     *,
@@ -69,37 +70,18 @@ def write_dataset(
     root, folder = output.folder, output.folder / split
     check_output_folder(root, MANIFEST_NAME, source)
     with exclusive(root):
-        blank = (
-            blank.model_copy(update={"stand_in": True, "name": "stand-in", "protocol": "rsblur"})
-            if output.stand_in
-            else blank
-        )
-        manifest = read_manifest(root) if is_generated(root) else blank
         journal = Journal(root / f".{split}-journal.jsonl", _Written)
         record = SplitRecord(provenance=dict(provenance))
-        if not any(one.count for one in manifest.splits.values()) and not journal.entries:
-            manifest = blank
-        _check_same_run(root, split, manifest, blank, record)
-        write_manifest(root, _with_split(manifest, split, manifest.splits.get(split, record)))
+        manifest = _manifest_to_continue(output, has_started=bool(journal.entries))
+        earlier = manifest.splits.get(split, record)
+        check_same_settings(root, "samples made", earlier.provenance, record.provenance)
+        write_manifest(root, _with_split(manifest, split, earlier))
 
-        written, faults = [], []
         workers = output.workers or default_workers(bytes_per_worker)
-        tasks = _tasks(jobs, journal, folder)
-        with (
-            progress_bar("Synthesising", total) as advance,
-            journal.recording() as keep,
-            closing(parallel_map(_run, tasks, workers=workers, scheduler=output.scheduler)) as outcomes,
-        ):
-            for outcome in outcomes:
-                if isinstance(outcome, InputError):
-                    faults.append(str(outcome))
-                else:
-                    keep(outcome)
-                    written.append(outcome)
-                advance(1)
-        if faults:
-            heading = "Fix or remove these, then run the command again; the rest is kept"
-            raise InputError(bullets(heading, list(dict.fromkeys(faults))))
+        outcomes = parallel_map(
+            partial(attempt, _run), _tasks(jobs, journal, folder), workers=workers, scheduler=output.scheduler
+        )
+        written = _collect(outcomes, journal, total)
 
         entries = [one.entry for one in written]
         write_entries(folder, manifest.task, entries)
@@ -109,6 +91,34 @@ def write_dataset(
         done = {"count": len(entries), "digest": digest_of([one.key for one in written])}
         write_manifest(root, _with_split(manifest, split, record.model_copy(update=done)))
     return len(entries)
+
+
+def _manifest_to_continue(output: Output, has_started: bool) -> Manifest:
+    """The folder's own, unless no sample was ever made there."""
+    manifest = read_manifest(output.folder) if is_generated(output.folder) else output.blank
+    if not has_started and not any(record.count for record in manifest.splits.values()):
+        return output.blank
+    earlier, current = ({"command": (one.task, one.stand_in)} for one in (manifest, output.blank))
+    check_same_settings(output.folder, "samples made", earlier, current)
+    return manifest
+
+
+def _collect(
+    outcomes: Generator[_Written | InputError], journal: Journal[_Written], total: int | None
+) -> list[_Written]:
+    written, faults = [], []
+    with progress_bar("Synthesising", total) as advance, journal.recording() as keep, closing(outcomes):
+        for outcome in outcomes:
+            if isinstance(outcome, InputError):
+                faults.append(str(outcome))
+            else:
+                keep(outcome)
+                written.append(outcome)
+            advance(1)
+    if faults:
+        heading = "Fix or remove these, then run the command again; the rest is kept"
+        raise InputError(bullets(heading, list(dict.fromkeys(faults))))
+    return written
 
 
 def _tasks(
@@ -126,26 +136,11 @@ def _tasks(
             yield job, folder
 
 
-def _run(task: tuple[Job, Path] | _Written) -> _Written | InputError:
+def _run(task: tuple[Job, Path] | _Written) -> _Written:
     if isinstance(task, _Written):
         return task
     job, folder = task
-    try:
-        return _Written(id=job.id, key=job.key, entry=job.write(folder))
-    except InputError as error:
-        return InputError(str(error))
-
-
-def _check_same_run(root: Path, split: str, manifest: Manifest, blank: Manifest, record: SplitRecord) -> None:
-    earlier = manifest.splits.get(split, record).provenance
-    changed = [
-        key for key in {**earlier, **record.provenance} if earlier.get(key) != record.provenance.get(key)
-    ]
-    if changed or (manifest.task, manifest.stand_in) != (blank.task, blank.stand_in):
-        raise InputError(
-            f"{root} holds samples made with another {', '.join(changed) or 'command'}. "
-            "Give --out a new folder, or delete that one."
-        )
+    return _Written(id=job.id, key=job.key, entry=job.write(folder))
 
 
 def _with_split(manifest: Manifest, split: str, record: SplitRecord) -> Manifest:

@@ -12,6 +12,7 @@ from rsbench.leaderboard.comparison import comparison_tables
 from rsbench.leaderboard.report import write_report
 from rsbench.leaderboard.tables import render
 from rsbench.loaders import Sample, open_dataset
+from rsbench.loaders.generated import Manifest
 from rsbench.outputs import check_output_folder, exclusive, write_atomic
 from rsbench.parallel import parallel_map
 from rsbench.scoring.evaluation import evaluate
@@ -26,6 +27,7 @@ _NOTE = (
     "This is a stand-in, not RSBlur: scikit-image's photographs, blurred by rsbench's synthesis.\n"
     "Richardson-Lucy deconvolution restores them, given the true kernel, which no real method has.\n"
 )
+_STAND_IN = Manifest(name="stand-in", protocol="rsblur", stand_in=True)
 _ITERATIONS = 12
 _GAMMA = 2.2
 
@@ -40,7 +42,7 @@ def run_demo(out: StrPath) -> str:
         for name in _PHOTOGRAPHS:
             if not (photographs / name).exists():
                 write_atomic(photographs / name, Path(skimage.data.data_dir, name).read_bytes())
-        synthesize_images(photographs, Output(folder / "data", "test", stand_in=True), copies=3)
+        synthesize_images(photographs, Output(folder / "data", "test", blank=_STAND_IN), copies=3)
         samples = open_dataset(root=folder / "data").split().samples
         for sample, restored in zip(samples, parallel_map(_restore, samples), strict=True):
             write_image(folder / "restored" / f"{sample.id}.png", restored)

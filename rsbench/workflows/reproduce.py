@@ -32,6 +32,7 @@ def reproduce(
     allow_partial: bool = False,
     metrics: str | None = None,
     workers: int | None = None,
+    tune_allocator: bool = False,
 ) -> str:
     """Return the measured scores beside the published ones. Every stage resumes."""
     recipe, folder = load_recipe(recipe_file, changes), absolute(out)
@@ -61,7 +62,14 @@ def reproduce(
     sections = []
     for test, split, test_root in plans:
         predictions = folder / f"predictions-{test.dataset}"
-        predict(folder / "run", predictions, dataset=test.dataset, split=split, root=test_root)
+        predict(
+            folder / "run",
+            predictions,
+            dataset=test.dataset,
+            split=split,
+            root=test_root,
+            tune_allocator=tune_allocator,
+        )
         result = evaluate(
             predictions,
             test.dataset,

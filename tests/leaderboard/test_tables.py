@@ -10,9 +10,10 @@ import pytest
 from markdown_it import MarkdownIt
 
 from rsbench.leaderboard import entries
-from rsbench.leaderboard.boards import board_table
+from rsbench.leaderboard.board_tables import board_table
 from rsbench.leaderboard.paper_tables import PAPER_TABLES
-from rsbench.leaderboard.show import all_boards, placing
+from rsbench.leaderboard.placing import placing
+from rsbench.leaderboard.show import all_boards
 from rsbench.leaderboard.site import readme_text
 from rsbench.loaders import DATASETS, get_dataset
 from rsbench.scoring.result import Method

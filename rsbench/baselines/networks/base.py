@@ -28,6 +28,10 @@ class Network(nn.Module):
     bytes_per_pixel = 2000
     """About the peak memory of a float32 prediction."""
 
+    @property
+    def parameter_count(self) -> int:
+        return sum(parameter.numel() for parameter in self.parameters())
+
     def forward(self, image: Tensor, context: Context) -> list[Tensor]:
         raise NotImplementedError
 

@@ -40,11 +40,9 @@ def _after_norm(
     weight = torch.cat([own * norm.weight.view(-1, 1, 1), spatial], 1)
     bias = layer.get_parameter("bias") + (own.flatten(1) * norm.bias).sum(1)
     normalised = _normalise(features)
-    return F.conv2d(
-        normalised if position is None else torch.cat([normalised, position.to(normalised.dtype)], 1),
-        weight,
-        bias,
-    )
+    if position is not None:
+        normalised = torch.cat([normalised, position.to(normalised.dtype)], 1)
+    return F.conv2d(normalised, weight, bias)
 
 
 class _Block(nn.Module):
@@ -75,9 +73,8 @@ class _Block(nn.Module):
         if self.has_strength and context.strength is not None:
             mixed = mixed * context.strength.to(mixed.dtype)
         features = mixed.add_(features)
-        return _scaled(
-            self.contract, F.gelu(_after_norm(self.feed_norm, self.expand, features)), self.feed_scale
-        ).add_(features)
+        expanded = F.gelu(_after_norm(self.feed_norm, self.expand, features))
+        return _scaled(self.contract, expanded, self.feed_scale).add_(features)
 
     def _attention(self, features: Tensor) -> Tensor:
         """At test time, each pixel pools a window like the training crop's (Chu et al., 2022)."""

@@ -29,21 +29,22 @@ class ForeignNetwork(Network):
 
             spandrel_extra_arches.install(ignore_duplicates=True)
         try:
-            self.descriptor = spandrel.ModelLoader().load_from_state_dict(dict(content))
+            found = spandrel.ModelLoader().load_from_state_dict(dict(content))
         except (spandrel.UnsupportedModelError, RuntimeError, KeyError, AttributeError, ValueError):
             raise InputError(
                 f"{unknown}, nor one that spandrel knows. Run it with its authors' code."
             ) from None
-        found = self.descriptor
-        if not isinstance(found, spandrel.ImageModelDescriptor) or (found.scale, found.input_channels) != (
-            1,
-            3,
+        if (
+            not isinstance(found, spandrel.ImageModelDescriptor)
+            or found.scale != 1
+            or found.input_channels != 3
         ):
             raise InputError(
                 f"{path} does not map an RGB image to one of the same size. Choose a restoration model."
             )
+        self.descriptor = found
         self.model, self.name = found.model, str(found.architecture.name)
 
     def forward(self, image: Tensor, context: Context) -> list[Tensor]:
         # The descriptor pads to the model's own multiple, and crops back.
-        return [self.descriptor(image)]  # type: ignore[call-arg]
+        return [self.descriptor(image)]

@@ -14,9 +14,8 @@ def double_like_tensorflow(images: Tensor) -> Tensor:
     """TensorFlow 1's bilinear doubling: no half-pixel offset, and the last sample repeated."""
     height, width = images.shape[2:]
     padded = F.pad(images, (0, 1, 0, 1), "replicate")
-    return F.interpolate(padded, (2 * height + 1, 2 * width + 1), mode="bilinear", align_corners=True)[
-        ..., :-1, :-1
-    ]
+    doubled = F.interpolate(padded, (2 * height + 1, 2 * width + 1), mode="bilinear", align_corners=True)
+    return doubled[..., :-1, :-1]
 
 
 class _Down(nn.Conv2d):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from rsbench.errors import InputError
 from rsbench.files import StrPath, absolute, walk_files
-from rsbench.loaders.discovery import EXPORT_MARKER, top_folders
+from rsbench.loaders.discovery import EXPORT_MARKER
 from rsbench.loaders.huggingface.card import Part, render_card
 from rsbench.loaders.huggingface.shards import plan_shards, shard_pattern, superseded
 from rsbench.loaders.huggingface.tables import Table, coverage, make_tables, open_even_if_absent
@@ -60,15 +60,13 @@ def describe_export(place: Path | str, tables: Sequence[Table]) -> str:
     dataset = tables[0].dataset
     if dataset.licence and not any(table.image_columns for table in tables):
         lines.append(f"There are no images in it. {how_to_get(dataset)}")
-    is_here = isinstance(place, Path) and place.parent == Path.cwd()
-    return "\n".join(
-        [*lines, f"Load it with: datasets.load_dataset({Path(place).name if is_here else str(place)!r})"]
-    )
+    name = place.name if isinstance(place, Path) and place.parent == Path.cwd() else str(place)
+    return "\n".join([*lines, f"Load it with: datasets.load_dataset({name!r})"])
 
 
 def _check_destination(folder: Path, local: LocalDataset) -> None:
     check_output_folder(folder, EXPORT_MARKER)
-    for top in () if local.is_empty else top_folders(local.dataset, local.root):
+    for top in () if local.is_empty else local.top_folders:
         check_output_folder(folder, EXPORT_MARKER, top)
     marker = folder / EXPORT_MARKER
     if marker.exists() and (made_for := marker.read_text(encoding="utf-8")) != local.dataset.name:

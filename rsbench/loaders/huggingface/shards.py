@@ -83,15 +83,21 @@ def shard_pattern(table: Table, embedded: bool) -> str:
 def plan_shards(tables: Sequence[Table], embedded: bool) -> list[Shard]:
     shards = []
     for table in tables:
-        count, rows = _SHARD_MULTIPLE if table.image_columns else 1, len(table.rows)
-        if embedded:
-            count = math.ceil(Shard(table, 0, range(rows), embedded).image_bytes / SHARD_BYTES) or 1
-            count += -count % _SHARD_MULTIPLE if count > _SHARD_MULTIPLE else 0
-        count = min(count, rows)
+        count, rows = _shard_count(table, embedded), len(table.rows)
         shards += [
             Shard(table, n, range(n * rows // count, (n + 1) * rows // count), embedded) for n in range(count)
         ]
     return shards
+
+
+def _shard_count(table: Table, embedded: bool) -> int:
+    count = _SHARD_MULTIPLE if table.image_columns else 1
+    if embedded:
+        total_bytes = sum(size for row in table.file_versions for size, _ in row)
+        count = max(1, math.ceil(total_bytes / SHARD_BYTES))
+        if count > _SHARD_MULTIPLE:
+            count = _SHARD_MULTIPLE * math.ceil(count / _SHARD_MULTIPLE)
+    return min(count, len(table.rows))
 
 
 def superseded(existing: Iterable[str], shards: Sequence[Shard], place: object) -> list[str]:

@@ -28,7 +28,7 @@ class Table:
 
     @property
     def image_columns(self) -> list[str]:
-        return [*self.config.images, *["frames"] * self.config.with_frames]
+        return [*self.config.images, "frames"] if self.config.with_frames else list(self.config.images)
 
     @cached_property
     def file_versions(self) -> list[list[tuple[int, int]]]:
