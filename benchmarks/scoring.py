@@ -17,7 +17,8 @@ from benchmarks.data import enlarged, write_pairs
 from benchmarks.official_recipe import official_scores
 from benchmarks.timing import best_seconds, print_table, run_rsbench, work_folder
 from rsbench.images import read_image
-from rsbench.parallel import default_workers, parallel_map
+from rsbench.parallel import parallel_map
+from rsbench.resources import default_workers
 from rsbench.scoring import Result
 from rsbench.scoring.lpips import lpips_distance
 from rsbench.scoring.lpips_weights import find_weights

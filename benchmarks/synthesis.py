@@ -24,7 +24,7 @@ from benchmarks.timing import (
     work_folder,
 )
 from rsbench.images import read_image
-from rsbench.parallel import one_torch_thread
+from rsbench.library_threads import one_torch_thread
 from rsbench.pixels import to_tensor
 from rsbench.synth import Synthesizer, render_bokeh
 from rsbench.synth.interpolation import flow_frames

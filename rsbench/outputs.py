@@ -7,6 +7,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
+from rich import filesize
+
 from rsbench.errors import InputError
 from rsbench.files import is_clutter
 
@@ -53,16 +55,9 @@ def check_free_space(folder: Path, needed_bytes: int) -> None:
     free = shutil.disk_usage(next(path for path in (folder, *folder.parents) if path.exists())).free
     if needed_bytes > free:
         raise InputError(
-            f"This needs {describe_bytes(needed_bytes)} in {folder}, and {describe_bytes(free)} is free. "
+            f"This needs {filesize.decimal(needed_bytes)} in {folder}, and {filesize.decimal(free)} is free. "
             "Free some space, or choose another disk (RSBENCH_HOME moves downloads and caches)."
         )
-
-
-def describe_bytes(count: float) -> str:
-    if count >= 1e9:
-        return f"{count / 1e9:,.1f} GB"
-    # A few kilobytes must not read as nothing.
-    return f"{max(count / 1e6, 0.1) if count else 0:,.1f} MB"
 
 
 def check_output_folder(folder: Path, marker: str, source: Path | None = None) -> None:

@@ -11,7 +11,8 @@ from distributed import LocalCluster
 
 import rsbench
 from rsbench.images import write_image
-from rsbench.parallel import default_workers, parallel_map
+from rsbench.parallel import parallel_map
+from rsbench.resources import default_workers
 from tests.trees import blurred, texture
 
 

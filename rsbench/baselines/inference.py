@@ -13,8 +13,8 @@ from rsbench.baselines.conditioning import Lenses, Window, make_context
 from rsbench.baselines.hardware import run_network
 from rsbench.baselines.networks import Network
 from rsbench.errors import InputError
-from rsbench.parallel import available_memory
 from rsbench.progress import notify
+from rsbench.resources import available_memory
 
 MIN_TILE = 32
 

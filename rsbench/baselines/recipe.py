@@ -10,6 +10,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from rsbench.baselines.architectures import MODELS, Shape
+from rsbench.baselines.paper_recipes import DEFAULTS, EBB_FINE_TUNING
 from rsbench.errors import InputError, choose
 from rsbench.files import StrPath, absolute
 from rsbench.loaders import get_dataset
@@ -105,25 +106,6 @@ class Recipe(StrictModel):
         )
 
 
-# SRN as the RSBlur paper trains it; MIMO-UNet as its authors do on GoPro; EBokehNet from its paper.
-_SRN = {"steps": 262_000, "batch_size": 16, "crop": 256, "flips": "both", "quarter_turns": (0, 1, 2)}
-_SRN |= {"loss": "mse", "learning_rate": 1e-4, "schedule": "polynomial"}
-_MIMO = {"steps": 1_578_000, "batch_size": 4, "crop": 256, "flips": "horizontal"}
-_MIMO |= {"loss": "l1-fft", "learning_rate": 1e-4, "schedule": "halving"}
-_BOKEH = {"dataset": "betd", "batch_size": 14, "flips": "both", "quarter_turns": (0, 0, 0, 1, 2, 3)}
-_BOKEH |= {"loss": "l1", "learning_rate": 1e-3, "final_learning_rate": 5e-5, "schedule": "cosine"}
-_DEFAULTS: dict[str, Mapping[str, Any]] = {
-    "srn": _SRN,
-    "srn-lstm": _SRN,
-    "mimo-unet": _MIMO,
-    "mimo-unet-plus": _MIMO,
-    "ebokehnet": _BOKEH | {"epochs": 280, "crop": 512, "warmup_share": 10 / 280},
-    "ebokehnet-s": _BOKEH | {"epochs": 220, "crop": 1024, "warmup_share": 10 / 220},
-}
-# From BETD to EBB!, as in the EBokehNet paper.
-_EBB = {"epochs": 50, "learning_rate": 5e-4, "warmup_share": 0, "loss": "l1-ssim-vgg"}
-
-
 def load_recipe(name: StrPath, changes: Mapping[str, Any] | None = None) -> Recipe:
     """A recipe file or a model's name, with `changes` on top. Keys such as `network.width` reach inside."""
     name = os.fspath(name)
@@ -134,15 +116,15 @@ def load_recipe(name: StrPath, changes: Mapping[str, Any] | None = None) -> Reci
     try:
         model = choose("model", chosen.get("model", ""), MODELS)
         dataset = (
-            get_dataset(chosen["dataset"]).name if "dataset" in chosen else _DEFAULTS[model].get("dataset")
+            get_dataset(chosen["dataset"]).name if "dataset" in chosen else DEFAULTS[model].get("dataset")
         )
     except InputError as error:
         raise InputError(
             f"{name}: {error}" if is_file else f"{error} Or give a recipe's .toml file."
         ) from None
-    values: dict[str, Any] = {**_DEFAULTS[model], "network": MODELS[model].model_dump()}
+    values: dict[str, Any] = {**DEFAULTS[model], "network": MODELS[model].model_dump()}
     if dataset == "ebb" and values["network"]["family"] == "ebokehnet":
-        layers.insert(0, _EBB | {"network.conditioned": False})
+        layers.insert(0, EBB_FINE_TUNING | {"network.conditioned": False})
     for layer in layers:
         if layer.keys() & {"steps", "epochs"}:
             values |= {"steps": None, "epochs": None}

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from accelerate import Accelerator
 from accelerate.utils import gather_object
+from rich import filesize
 from torch import Tensor
 
 from rsbench.baselines.architectures import BokehShape, Shape
@@ -26,9 +27,8 @@ from rsbench.baselines.training_set import open_training_set, validation_samples
 from rsbench.baselines.validation import validate_quickly
 from rsbench.errors import InputError
 from rsbench.files import StrPath, absolute
-from rsbench.outputs import describe_bytes
-from rsbench.parallel import available_memory, default_workers
 from rsbench.progress import notify, progress_bar
+from rsbench.resources import available_memory, default_workers
 
 _LOG_EVERY = 20
 _CHECKPOINT_SECONDS = 300
@@ -147,7 +147,7 @@ class Trainer:
         buffer = self.crops.buffer_bytes(self.info.steps - self.step)
         if buffer > min(self.recipe.cache_gb * 1e9, available_memory()):
             raise InputError(
-                f"The crop buffer would take {describe_bytes(buffer)}, over cache_gb or the free memory. "
+                f"The crop buffer would take {filesize.decimal(buffer)}, over cache_gb or the free memory. "
                 "Lower mixing_images or crops_per_decode with --set."
             )
         if self.accelerator.is_main_process:
@@ -157,7 +157,7 @@ class Trainer:
                 f"on {self.data.description}.\n"
                 f"Steps {self.step:,} to {self.info.steps:,}, in {precision}, "
                 f"on {self.ranks} x {self.device.type}. {self.crops.crops_per_decode} crops a decode, in "
-                f"{describe_bytes(buffer)} of memory a rank."
+                f"{filesize.decimal(buffer)} of memory a rank."
             )
 
     def _save(self) -> None:

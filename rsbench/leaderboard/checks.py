@@ -11,7 +11,8 @@ from rsbench.leaderboard.boards import Pins
 from rsbench.leaderboard.entries import STANDARD_LPIPS
 from rsbench.loaders import DATASETS, Dataset, Sample
 from rsbench.scoring.protocols import PROTOCOLS
-from rsbench.scoring.result import METRICS, Result, Sources, digest_of_targets, summarize
+from rsbench.scoring.result import METRICS, Result, Sources
+from rsbench.scoring.summaries import digest_of_targets, summarize
 
 LIMITS = (
     "This shows that a submission is whole and consistent. It cannot show that its scores came from real "

@@ -8,7 +8,8 @@ import pandas as pd
 from rsbench.errors import InputError
 from rsbench.leaderboard.intervals import cluster_half_width
 from rsbench.leaderboard.tables import Cell, Column, Table
-from rsbench.scoring.result import METRICS, PSNR_CAP_DB, Result, group_scores
+from rsbench.scoring.result import METRICS, PSNR_CAP_DB, Result
+from rsbench.scoring.summaries import group_scores
 from rsbench.scoring.summary_text import DECIMALS, caveats, describe_data
 
 

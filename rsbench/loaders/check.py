@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+from rich import filesize
+
 from rsbench.errors import InputError, bullets
 from rsbench.images import decode_with_alpha, image_size, read_bytes
 from rsbench.loaders.dataset import Split
 from rsbench.loaders.frames import find_frames
 from rsbench.loaders.inventory import describe_copy
 from rsbench.loaders.locations import LocalDataset, how_to_get
-from rsbench.outputs import describe_bytes
 from rsbench.parallel import parallel_map
 from rsbench.progress import progress_bar
 
@@ -62,7 +63,7 @@ def check_dataset(
         f"{describe_copy(local)}\n",
         *([f"Samples with nine frames: {len(frames):,}"] if local.dataset.frames_folder else []),
         f"Image sizes: {sizes}{', and others' if len(found.sizes) > 4 else ''}",
-        f"On disk: {describe_bytes(found.total_bytes)}",
+        f"On disk: {filesize.decimal(found.total_bytes)}",
     ]
     return "\n".join(report), faults
 

@@ -14,12 +14,14 @@ from rsbench.errors import InputError
 from rsbench.files import StrPath, absolute
 from rsbench.loaders import Sample
 from rsbench.outputs import check_writable
-from rsbench.parallel import default_workers, parallel_map
+from rsbench.parallel import parallel_map
 from rsbench.progress import notify, progress_bar
+from rsbench.resources import default_workers
 from rsbench.scoring.intake import Intake, take_arrays, take_files
-from rsbench.scoring.result import FORMAT, ImageScores, Result, digest_of_targets, summarize
+from rsbench.scoring.result import FORMAT, ImageScores, Result
 from rsbench.scoring.scorer import Scored, Scorer, make_scorer
 from rsbench.scoring.stored import StoredFile, closing_archives
+from rsbench.scoring.summaries import digest_of_targets, summarize
 from rsbench.scoring.targets import Targets, open_targets
 
 Predictions = StrPath | Mapping[str, Any] | Iterable[tuple[str, Any]]

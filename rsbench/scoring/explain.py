@@ -8,9 +8,10 @@ from rsbench.parallel import parallel_map
 from rsbench.scoring.mistakes import Symptoms, find_symptoms, name_mistakes
 from rsbench.scoring.pairs import score_pair
 from rsbench.scoring.protocols import GAUSSIAN, PROTOCOLS
-from rsbench.scoring.result import PairScores, Result, mean_scores
+from rsbench.scoring.result import PairScores, Result
 from rsbench.scoring.scored_files import scored_predictions, scored_targets
 from rsbench.scoring.stored import StoredFile, closing_archives
+from rsbench.scoring.summaries import mean_scores
 from rsbench.scoring.summary_text import format_score
 from rsbench.spacing import evenly_spaced
 

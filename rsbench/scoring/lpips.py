@@ -51,7 +51,7 @@ class Lpips(nn.Module):
         )
         if not all(parameter.isfinite().all() for parameter in self.parameters()):
             raise InputError(f"{weights.path} holds NaN or infinite weights. Fetch it again.")
-        self.requires_grad_(False).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.requires_grad_(False).to(memory_format=torch.channels_last)
 
     def forward(self, prediction: Tensor, target: Tensor) -> Tensor:
         layers = zip(self.activations(prediction), self.activations(target), self.linear, strict=True)

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from rsbench.errors import InputError
-from rsbench.parallel import one_torch_thread
+from rsbench.library_threads import one_torch_thread
 from rsbench.pixels import PEAKS, to_tensor
 
 MIN_SIDE = 4

@@ -46,12 +46,7 @@ def interpolate(frames: Sequence[Tensor], midpoint: Midpoint | None = None) -> I
 
 def flow_frames(first: Tensor, second: Tensor, times: Sequence[float] | np.ndarray) -> Iterator[Tensor]:
     """Warp both (3, height, width) frames to each time in 0..1 and blend them, from one flow each way."""
-    ends = [
-        frame.permute(1, 2, 0).contiguous().cpu().numpy()
-        if frame.dtype in PEAKS
-        else to_pixels(frame, deep=True)
-        for frame in (first, second)
-    ]
+    ends = _levels(first), _levels(second)
     greys = [_grey(end) for end in ends]
     height, width = first.shape[1:]
     forward, backward = (_flow(*pair)[:height, :width] for pair in (greys, greys[::-1]))
@@ -60,12 +55,22 @@ def flow_frames(first: Tensor, second: Tensor, times: Sequence[float] | np.ndarr
         # The motion through each in-between pixel, from its neighbours' at both ends (Jiang et al., 2018).
         motion = cv2.addWeighted(forward, 1 - time, backward, -time, 0)
         warped = [
-            cv2.remap(
-                end, cv2.scaleAdd(motion, step, grid), None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE
-            )  # type: ignore[call-overload]
-            for end, step in zip(ends, (-time, 1 - time), strict=True)
+            _warp(ends[0], cv2.scaleAdd(motion, -time, grid)),
+            _warp(ends[1], cv2.scaleAdd(motion, 1 - time, grid)),
         ]
         yield to_tensor(cv2.addWeighted(warped[0], 1 - time, warped[1], time, 0)).to(first.device)
+
+
+def _warp(pixels: Pixels, positions: Pixels) -> Pixels:
+    return cv2.remap(pixels, positions, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+
+
+def _levels(frame: Tensor) -> Pixels:
+    return (
+        frame.permute(1, 2, 0).contiguous().cpu().numpy()
+        if frame.dtype in PEAKS
+        else to_pixels(frame, deep=True)
+    )
 
 
 def _halve(first: Tensor, second: Tensor, midpoint: Midpoint, depth: int) -> Iterator[Tensor]:

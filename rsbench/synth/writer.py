@@ -23,8 +23,9 @@ from rsbench.loaders.generated import (
     write_manifest,
 )
 from rsbench.outputs import check_output_folder, check_same_settings, exclusive
-from rsbench.parallel import default_workers, parallel_map
+from rsbench.parallel import parallel_map
 from rsbench.progress import progress_bar
+from rsbench.resources import default_workers
 from rsbench.synth.contact_sheet import SHEET_NAME, write_contact_sheet
 
 

@@ -10,7 +10,7 @@ import datasets
 from PIL import Image
 
 from rsbench.images import encode_image, read_image
-from rsbench.parallel import one_torch_thread
+from rsbench.library_threads import one_torch_thread
 from rsbench.pixels import to_pixels, to_tensor
 from rsbench.synth.pipeline import render_target
 from rsbench.synth.sources import Source

@@ -4,7 +4,8 @@ import numpy as np
 
 from rsbench.loaders import get_dataset
 from rsbench.scoring.protocols import PROTOCOLS
-from rsbench.scoring.result import ImageScores, Result, digest_of_targets, summarize
+from rsbench.scoring.result import ImageScores, Result
+from rsbench.scoring.summaries import digest_of_targets, summarize
 
 NASTY_NAMES = ["<script>alert(1)</script>", "a|b", "50%_\\x", "=1+1", "$x^{2$ & [y]~#`*"]
 

@@ -14,9 +14,11 @@ from functools import partial
 from pathlib import Path, PureWindowsPath
 from typing import IO
 
+from rich import filesize
+
 from rsbench.errors import InputError
 from rsbench.files import is_clutter, shell_command
-from rsbench.outputs import atomic_path, check_free_space, describe_bytes
+from rsbench.outputs import atomic_path, check_free_space
 from rsbench.parallel import parallel_map
 from rsbench.progress import notify, progress_bar
 
@@ -71,7 +73,7 @@ def unpack_zip(
     if not needed:
         return
     check_free_space(folder, total := sum(member.file_size for member in needed))
-    notify(f"Getting {len(needed):,} files ({describe_bytes(total)}) from {name} into {folder}")
+    notify(f"Getting {len(needed):,} files ({filesize.decimal(total)}) from {name} into {folder}")
     stopping = threading.Event()
 
     def unpack_span(span: Sequence[tuple[zipfile.ZipInfo, int, Path]]) -> None:
