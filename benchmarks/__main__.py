@@ -1,8 +1,13 @@
 """Time every command and Python entry point beside its peer or floor. Run it on an idle machine."""
 
 import argparse
+import os
+import sys
+import tempfile
 from importlib import import_module
+from pathlib import Path
 
+from benchmarks.rows import print_rows, unmeasured
 from benchmarks.timing import describe_machine
 
 SUITES = ("scoring", "loaders", "synthesis", "baselines", "leaderboard", "scale")
@@ -13,5 +18,13 @@ suites = parser.parse_args().suites or SUITES
 if unknown := set(suites) - set(SUITES):
     parser.error(f"no suite {min(unknown)!r}")
 print(describe_machine())
+rows = []
 for name in suites:
-    import_module(f"benchmarks.{name}").main()
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["RSBENCH_HOME"] = str(Path(scratch, "home"))
+        measured = list(import_module(f"benchmarks.{name}").rows(Path(scratch)))
+    print_rows(name.capitalize(), measured)
+    rows += measured
+print_rows("The ten widest gaps, in seconds", sorted(rows, key=lambda row: row.theirs - row.seconds)[:10])
+if set(suites) == set(SUITES) and (missing := unmeasured(rows)):
+    sys.exit(f"Not measured: {'; '.join(missing)}. Add rows for these.")

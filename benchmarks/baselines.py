@@ -7,36 +7,41 @@ the plain one has PyTorch's defaults.
 import os
 import subprocess
 import sys
-import tempfile
 import time
-from collections.abc import Callable
+import tomllib
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from itertools import product
 from pathlib import Path
+from tempfile import mkdtemp
 
-import cv2
 import numpy as np
 import torch
+from safetensors.torch import load_file
 
-from benchmarks.data import linked_rsblur
+from benchmarks.data import linked_rsblur, read_rgb, seconds_on_all_cores, small_rsblur
+from benchmarks.rows import Row, Size, floor_row
 from benchmarks.stepwise_synthesis import stepwise
-from benchmarks.timing import best_seconds, print_comparisons, print_table, run_rsbench, versus, work_folder
-from rsbench.baselines import MODELS, Restorer, load_recipe
+from benchmarks.timing import Run, best_seconds, print_table, run_rsbench, start_up_seconds, work_folder
+from rsbench.baselines import MODELS, Recipe, Restorer, load_model, load_recipe, predict, train
 from rsbench.baselines.batches import make_batch
 from rsbench.baselines.conditioning import Window, make_context
 from rsbench.baselines.crops import CropStream
 from rsbench.baselines.hardware import best_device, has_fast_bfloat16, keep_freed_memory, place, run_network
 from rsbench.baselines.losses import make_loss
-from rsbench.baselines.networks import Network, build_network, ebokehnet
+from rsbench.baselines.networks import Context, Network, build_network, ebokehnet
 from rsbench.baselines.training_set import open_training_set
-from rsbench.parallel import parallel_map
+from rsbench.images import image_size
 
 DEVICE = best_device()
 FAMILIES = ("srn", "mimo-unet", "ebokehnet-s")
 # A CPU gets a smaller batch of 256-pixel crops; a GPU runs each recipe's own.
 _CPU_BATCH, _CPU_CROP = 2, 256
+_RECIPE = Path(__file__).parents[1] / "baselines/mimo-unet-rsblur.toml"
 _TRAINING_SAMPLES = {"betd": 19500, None: 8878}
 
 
-def loader_row(root: Path) -> list[str]:
+def loader_row(root: Path) -> Row:
     recipe = load_recipe("srn", {"variant": "full"})
     data, steps = open_training_set(recipe, root, False), 128
 
@@ -48,16 +53,14 @@ def loader_row(root: Path) -> list[str]:
         files = data.sources[index].files
         top, left = np.random.default_rng(index).integers(900, size=2)
         blur, mask, sharp = (
-            torch.from_numpy(
-                cv2.imread(str(files[name]), cv2.IMREAD_COLOR_RGB)[top : top + 264, left : left + 264]
-            )
+            torch.from_numpy(read_rgb(files[name])[top : top + 264, left : left + 264])
             for name in ("blur", "mask", "sharp")
         )
         stepwise(blur, mask, data.synthesizer.draw(index)), sharp / 255
 
     own = best_seconds(ours, 1) / (steps * recipe.batch_size)
-    plain = best_seconds(lambda: list(parallel_map(whole_files, range(96))), 1) / 96
-    return versus("a synthesised training sample, no cache", own, "whole files, stepwise", plain, "ms")
+    plain = seconds_on_all_cores(whole_files, range(96)) / 96
+    return Row("train", "large", "loading 1 synthesised crop", own, "whole files, stepwise", plain)
 
 
 def synchronised_seconds(function: Callable[[], object]) -> float:
@@ -106,37 +109,43 @@ def measure(task: str, model: str, mode: str) -> float:
         return synchronised_seconds(
             plain if is_plain else lambda: Restorer(network, bfloat16=bfloat16)(image[0], (0.6, 1.0))
         )
+    return synchronised_seconds(stepper(network, recipe, image, context, mode))
+
+
+def stepper(
+    network: Network, recipe: Recipe, image: torch.Tensor, context: Context, mode: str
+) -> Callable[[], None]:
     optimizer, loss = (
-        torch.optim.Adam(network.parameters(), 1e-4, fused=not is_plain),
+        torch.optim.Adam(network.parameters(), 1e-4, fused=mode != "plain"),
         make_loss(recipe, DEVICE),
     )
 
     def step() -> None:
         source, targets = network.training_pair(image, image.flip(0))
         optimizer.zero_grad()
-        loss(run_network(network, source, context, bfloat16), targets).backward()
+        loss(run_network(network, source, context, mode == "bfloat16"), targets).backward()
         optimizer.step()
 
-    return synchronised_seconds(step)
+    return step
 
 
+@cache
 def in_own_process(task: str, model: str, mode: str) -> float:
     env = {name: value for name, value in os.environ.items() if name != "THP_MEM_ALLOC_ENABLE"}
     env |= {} if mode == "plain" else {"THP_MEM_ALLOC_ENABLE": "1"}
     return float(subprocess.check_output([sys.executable, "-m", __spec__.name, task, model, mode], env=env))
 
 
-def network_rows() -> list[list[str]]:
-    rows, fast = [], ["bfloat16"] * has_fast_bfloat16(DEVICE)
-    tasks = {"step": ("training step", fast or ["float32"]), "predict": ("1280x720", ["float32", *fast])}
-    for task, (label, modes) in tasks.items():
-        for model in FAMILIES:
-            plain = in_own_process(task, model, "plain")
-            rows += [
-                versus(f"{model}, {label}, {mode}", in_own_process(task, model, mode), "plain", plain)
-                for mode in modes
-            ]
-    return rows
+def network_rows() -> Iterator[Row]:
+    fast = ["bfloat16"] if has_fast_bfloat16(DEVICE) else []
+    tasks = {
+        "step": ("train", "a step", fast or ["float32"]),
+        "predict": ("Restorer()", "1280x720", ["float32", *fast]),
+    }
+    for task, (entry, label, modes) in tasks.items():
+        for model, mode in product(FAMILIES, modes):
+            plain, ours = in_own_process(task, model, "plain"), in_own_process(task, model, mode)
+            yield Row(entry, "large", f"{model}, {label}, {mode}", ours, "plain", plain)
 
 
 def recipe_rows() -> list[list[str]]:
@@ -149,23 +158,77 @@ def recipe_rows() -> list[list[str]]:
     return rows
 
 
-def command_rows(root: Path, scratch: Path) -> list[list[str]]:
-    train = run_rsbench("train", "mimo-unet", "--root", root, "--out", scratch / "run", "--steps", 5)
-    inputs = sorted((root / "preds").iterdir())[0]
-    predict = run_rsbench(
-        "predict", "--weights", scratch / "run", "--inputs", inputs, "--out", scratch / "out"
+def workflow(scratch: Path, root: Path, changes: dict[str, int]) -> dict[str, Run | float]:
+    """Train, predict and score: by three commands, by `reproduce`, and from Python."""
+    data, run = ["--root", root], scratch / "run"
+    settings = [word for key, value in changes.items() for word in ("--set", f"{key}={value}")]
+    return {
+        "train": run_rsbench("train", _RECIPE, *data, "--out", run, *settings),
+        "predict": run_rsbench("predict", "--weights", run, *data, "--out", scratch / "preds"),
+        "evaluate": run_rsbench(
+            "evaluate", "--preds", scratch / "preds", *data, "--allow-partial", cwd=scratch
+        ),
+        "reproduce": run_rsbench(
+            "reproduce", _RECIPE, *data, "--out", scratch / "all", "--allow-partial", *settings
+        ),
+        "train()": best_seconds(lambda: train(load_recipe(_RECIPE, changes), mkdtemp(dir=scratch), root), 2),
+        "predict()": best_seconds(lambda: predict(run, mkdtemp(dir=scratch), root=root), 2),
+    }
+
+
+def workflow_rows(scratch: Path, size: Size, root: Path, changes: dict[str, int]) -> Iterator[Row]:
+    """The peer is the plain network alone, with no data to load and nothing to save."""
+    runs, recipe = workflow(scratch, root, changes), load_recipe(_RECIPE, changes)
+    weights, network = scratch / "run/model.safetensors", build_network(recipe.network).to(DEVICE)
+    name = f"MIMO-UNet of width {recipe.network.width}"
+    height, width = image_size(next((scratch / "preds").glob("*.png")))
+    picture = torch.rand(1, 3, height, width, device=DEVICE)
+    crops = torch.rand(recipe.batch_size, 3, recipe.crop, recipe.crop, device=DEVICE)
+    stepping = recipe.steps * synchronised_seconds(stepper(network, recipe, crops, Context(), "plain"))
+    running = synchronised_seconds(torch.no_grad()(lambda: network.eval()(picture, Context())))
+    for entry, given, plain in (
+        ("train", f"{name}, {recipe.steps} steps", stepping),
+        ("predict", f"{name}, {width}x{height}", running),
+    ):
+        yield Row(entry, size, given, runs[entry], "imports, plain", start_up_seconds("torch") + plain)
+        yield Row(f"{entry}()", size, given, runs[f"{entry}()"], "plain", plain)
+    apart = sum(runs[entry].seconds for entry in ("train", "predict", "evaluate"))
+    yield Row("reproduce", size, "both, and scoring", runs["reproduce"], "our three commands", apart)
+    yield floor_row(
+        "load_model()",
+        size,
+        name,
+        best_seconds(partial(load_model, weights)),
+        "safetensors",
+        best_seconds(partial(load_file, weights)),
     )
-    runs = {"train mimo-unet, 5 steps": train, "predict, one 1920x1200 image": predict}
-    return [[name, f"{run.seconds:.1f} s", f"{run.peak_megabytes:.0f} MB"] for name, run in runs.items()]
+    if size == "small":
+        restorer = Restorer(place(load_model(weights).network, DEVICE))
+        yield Row(
+            "Restorer()", size, given, synchronised_seconds(lambda: restorer(picture[0])), "plain", running
+        )
 
 
-def main() -> None:
-    linked_rsblur(root := work_folder("training"), "train", 400)
-    print_comparisons(f"Baselines on the {DEVICE.type}", [loader_row(root), *network_rows()])
+def rows(scratch: Path) -> Iterator[Row]:
+    yield loader_row(linked_rsblur(work_folder("training"), "train", 400))
+    yield from network_rows()
     if DEVICE.type != "cpu":
         print_table("Whole recipes, from the time of a step", ["model", "steps", "hours"], recipe_rows())
-    with tempfile.TemporaryDirectory() as scratch:
-        print_table("Baseline commands", ["", "time", "memory"], command_rows(root, Path(scratch)))
+    root = linked_rsblur(work_folder("reproduction"), "train", 99, first_pair=1)
+    yield from workflow_rows(
+        scratch / "large", "large", linked_rsblur(root, "test", 1), {"steps": 10, "batch_size": 2}
+    )
+    tiny = {"steps": 10, "batch_size": 2, "crop": 64, "network.width": 8, "network.blocks": 1}
+    yield from workflow_rows(scratch / "small", "small", small_rsblur(), tiny)
+    parsing = best_seconds(lambda: tomllib.loads(_RECIPE.read_text()), 20)
+    yield floor_row(
+        "load_recipe()",
+        "small",
+        "a paper's row",
+        best_seconds(partial(load_recipe, _RECIPE), 20),
+        "tomllib",
+        parsing,
+    )
 
 
 if __name__ == "__main__":

@@ -1,16 +1,20 @@
 """Full-size inputs for the benchmarks, enlarged from real photographs."""
 
 import sys
+from collections import deque
+from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
 
-from benchmarks.timing import SAMPLES, work_folder
+from benchmarks.timing import SAMPLES, best_seconds, work_folder
 from rsbench.images import read_image, write_image
 from rsbench.loaders import get_dataset
 from rsbench.parallel import parallel_map
+from tests.trees import official_paths
 
 WIDTH, HEIGHT = 1920, 1200
 
@@ -73,16 +77,46 @@ def link(source: Path, destination: Path) -> None:
         destination.hardlink_to(source)
 
 
-def linked_rsblur(folder: Path, split: str, count: int, frames: bool = False) -> None:
+def linked_rsblur(folder: Path, split: str, count: int, frames: bool = False, first_pair: int = 0) -> Path:
     """Full-size samples in RSBlur's layout, and predictions, as links to 100 distinct pairs."""
     pairs = write_pairs(work_folder("scoring"), 100)
     if not (mask := work_folder("scoring") / "mask.png").exists():
-        write_image(mask, cv2.blur((enlarged("gopro-1", "sharp") == 255) * np.uint8(255), (9, 3)))
-    for index, sample in enumerate(get_dataset("rsblur").official_samples()[split][:count]):
-        (blur, sharp), shot = pairs[index % len(pairs)], sample.id.replace("_", "/")
-        files = {"real_blur/real_blur": blur, "gt/gt_sharp": sharp, "avg65_img/avg_blur": blur}
-        for name, source in (files | {"avg65_mask_100/avg_blur": mask}).items():
-            link(source, folder / "RSBlur" / shot / f"{name}.png")
-        for frame in range(9 * frames):
-            link(pairs[(index + frame) % len(pairs)][1], folder / "RSBlur_sharps" / shot / f"{frame}.png")
-        link(blur, folder / "preds" / f"{sample.id}.png")
+        write_image(mask, cv2.blur(saturated(enlarged("gopro-1", "sharp")), (9, 3)))
+    for index, sample in enumerate(get_dataset("rsblur").official_samples()[split][:count], first_pair):
+        blur, sharp = pairs[index % len(pairs)]
+        sources = {"input": blur, "base_blur": blur, "target": sharp, "mask": mask}
+        for role, path in official_paths("rsblur", sample.id).items():
+            link(sources[role], folder / path)
+        for frame in range(9 if frames else 0):
+            shot = folder / "RSBlur_sharps" / sample.id.replace("_", "/")
+            link(pairs[(index + frame) % len(pairs)][1], shot / f"{frame}.png")
+        if split == "test":
+            link(blur, folder / "preds" / f"{sample.id}.png")
+    return folder
+
+
+def small_rsblur() -> Path:
+    """One training and one test sample of 256x256, with the test sample's prediction."""
+    folder = work_folder("small-rsblur")
+    for split, pair in (("train", "gopro-2"), ("test", "gopro-1")):
+        sample_id = get_dataset("rsblur").official_samples()[split][0].id
+        blur, sharp = (enlarged(pair, name)[500:756, 800:1056] for name in ("blur", "sharp"))
+        images = {"input": blur, "base_blur": blur, "target": sharp, "mask": saturated(sharp)}
+        for role, path in official_paths("rsblur", sample_id).items():
+            write_image(folder / path, images[role])
+    write_image(folder / "preds" / f"{sample_id}.png", blur)
+    return folder
+
+
+def saturated(image: np.ndarray) -> np.ndarray:
+    return (image == 255) * np.uint8(255)
+
+
+def read_rgb(path: Path) -> np.ndarray:
+    """How the peers decode."""
+    return cv2.imread(str(path), cv2.IMREAD_COLOR_RGB)
+
+
+def seconds_on_all_cores(function: Callable[[Any], object], items: Iterable[Any]) -> float:
+    """A peer gets the same threads as rsbench. Its outputs are dropped as they come."""
+    return best_seconds(lambda: deque(parallel_map(function, items), maxlen=0), 1)

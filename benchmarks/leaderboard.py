@@ -1,44 +1,60 @@
-"""The leaderboard's commands, and the demo."""
+"""The leaderboard's commands, comparisons, reports and the demo."""
 
 import json
-import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.timing import best_seconds, print_comparisons, run_rsbench, start_up_seconds, versus
+import rsbench
+from benchmarks.data import small_rsblur
+from benchmarks.rows import Row, floor_row, start_up_row
+from benchmarks.timing import best_run, best_seconds, run_rsbench, start_up_seconds
 from rsbench.leaderboard.submissions import submit
 from tests.leaderboard.results import made_up_result
 
 SUBMISSIONS = 200
 
 
-def main() -> None:
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        for seed in range(2):
-            made_up_result(seed=seed).save(folder / f"{seed}.json")
-        first = submit(folder / "0.json", {"name": "Method", "parameters_m": 5}, folder / "many")
-        for index in range(1, SUBMISSIONS):
+def parsing_seconds(*paths: Path) -> float:
+    """A command's floor on large files: starting, and parsing them."""
+    parsing = best_seconds(lambda: [len(json.loads(path.read_bytes())) for path in paths], 1)
+    return start_up_seconds("typer, pydantic") + parsing
+
+
+def submission_rows(scratch: Path) -> Iterator[Row]:
+    """The smallest board's split is EBB!'s, and the largest that has a published list is RSBlur's."""
+    for size, dataset, count in (("small", "ebb", 1), ("large", "rsblur", SUBMISSIONS)):
+        result, folder = made_up_result(dataset=dataset), scratch / dataset
+        result.save(path := scratch / f"{dataset}.json")
+        first = submit(path, {"name": "Method", "parameters_m": 5}, folder)
+        for index in range(1, count):
             first.with_name(f"{index}.json").write_text(
                 first.read_text().replace('"Method"', f'"Method {index}"')
             )
-        parsing = best_seconds(
-            lambda: [len(json.loads(path.read_bytes())) for path in first.parent.iterdir()], 1
-        )
-        rows = [
-            versus(f"leaderboard {verb}, {SUBMISSIONS} of 3,360 images", run.seconds, "json.loads", parsing)
-            for verb in ("build", "check", "show")
-            for run in [run_rsbench("leaderboard", verb, "--dir", folder / "many")]
-        ]
-        small = {
-            "leaderboard show": (["leaderboard", "show"], "pydantic"),
-            "leaderboard submit": (["leaderboard", "submit", "0.json", "--name", "A"], "pydantic"),
-            "compare, 3,360 images": (["compare", "0.json", "1.json"], "pandas, scipy.special"),
-            "demo": (["demo"], "torch, numba, pandas, matplotlib.figure"),
+        images, every = f"{len(result.images):,} images", list(first.parent.iterdir())
+        commands = {
+            "submit": (images, [path], [path, "--name", "A"]),
+            "eval-results": (images, [first], [first, "--dataset-id", "lab/data"]),
+            **dict.fromkeys(("check", "show", "build"), (f"{count} of {images}", every, ["--dir", folder])),
         }
-        for label, (words, modules) in small.items():
-            rows.append(
-                versus(
-                    label, run_rsbench(*words, cwd=folder).seconds, "its imports", start_up_seconds(modules)
-                )
+        for verb, (given, files, options) in commands.items():
+            run = best_run("leaderboard", verb, *options, cwd=scratch)
+            yield floor_row(
+                f"leaderboard {verb}", size, given, run, "imports, json.loads", parsing_seconds(*files)
             )
-        print_comparisons("Leaderboards", rows)
+
+
+def rows(scratch: Path) -> Iterator[Row]:
+    yield from submission_rows(scratch)
+    root, results = small_rsblur(), [scratch / "first.json", scratch / "second.json"]
+    for path in results:
+        rsbench.evaluate(root / "preds", root=root, allow_partial=True, out=path, progress=False)
+    given = "2 results of 1 image"
+    yield start_up_row(
+        "compare", given, best_run("compare", *results, cwd=scratch), "pydantic, pandas, scipy.special"
+    )
+    report = best_run("report", *results, "--out", "report", cwd=scratch)
+    yield start_up_row("report", given, report, "pydantic, pandas, numba, cv2, matplotlib.figure")
+    run_rsbench("demo", cwd=scratch)
+    yield start_up_row(
+        "demo", "18 images", best_run("demo", cwd=scratch), "torch, numba, cv2, pandas, matplotlib.figure"
+    )

@@ -2,27 +2,20 @@
 
 import os
 import shutil
-import tempfile
 import zipfile
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
-import cv2
 import numpy as np
 from PIL import Image
 
 import rsbench
-from benchmarks.data import link, linked_rsblur
-from benchmarks.timing import (
-    best_seconds,
-    print_comparisons,
-    run_rsbench,
-    start_up_seconds,
-    versus,
-    work_folder,
-)
+from benchmarks.data import link, linked_rsblur, read_rgb, seconds_on_all_cores, small_rsblur
+from benchmarks.rows import Row, floor_row, start_up_row
+from benchmarks.timing import Run, best_run, best_seconds, run_rsbench, work_folder
 from rsbench.images import write_image
 from rsbench.loaders import get_dataset, open_dataset
-from rsbench.parallel import parallel_map
 from tests.loaders.mock_hub import MockHub
 from tests.servers import serving
 from tests.trees import official_paths
@@ -43,76 +36,109 @@ def decode_by_hand(path: Path) -> None:
         image.load()
 
 
-def whole_index(scratch: Path) -> list[list[str]]:
-    tiny_rsblur(root := work_folder("tiny-rsblur"))
-    walk = best_seconds(
-        lambda: [os.stat(f"{top}/{name}") for top, _, names in os.walk(root) for name in names], 2
+def listing_seconds(root: Path) -> float:
+    return best_seconds(
+        lambda: [os.stat(f"{top}/{name}") for top, _, names in os.walk(root) for name in names]
     )
-    export = run_rsbench("data", "export", "rsblur", "--root", root, "--out", scratch / "index")
-    size = sum(path.stat().st_size for path in (scratch / "index").rglob("*"))
-    opening = best_seconds(lambda: rsbench.load_dataset("rsblur", root=root), 2)
-    return [
-        versus(
-            f"data export, 13,358 samples ({size / 1e6:.1f} MB)", export.seconds, "listing the files", walk
-        ),
-        versus("rsbench.load_dataset, opening those", opening, "listing the files", walk),
-        versus("data list", run_rsbench("data", "list").seconds, "starting Python", start_up_seconds("os")),
-    ]
 
 
-def full_size(scratch: Path) -> list[list[str]]:
-    linked_rsblur(root := work_folder("sequences"), "test", _FULL_SIZE_SAMPLES, frames=True)
+def index_rows(scratch: Path) -> Iterator[Row]:
+    small, whole = small_rsblur(), work_folder("tiny-rsblur")
+    tiny_rsblur(whole)
+    for size, root, given in (("small", small, "2 samples"), ("large", whole, "13,358 samples")):
+        listing = listing_seconds(root)
+        for name, function in (("open_dataset()", open_dataset), ("load_dataset()", rsbench.load_dataset)):
+            yield floor_row(
+                name,
+                size,
+                given,
+                best_seconds(partial(function, "rsblur", root=root)),
+                "listing the files",
+                listing,
+            )
+    export = run_rsbench("data", "export", "rsblur", "--root", whole, "--out", scratch / "index")
+    index_bytes = sum(path.stat().st_size for path in (scratch / "index").rglob("*"))
+    yield floor_row(
+        "data export",
+        "large",
+        f"{given}, to {index_bytes / 1e6:.1f} MB",
+        export,
+        "listing the files",
+        listing,
+    )
+    yield start_up_row(
+        "data export",
+        "2 samples",
+        best_run("data", "export", "rsblur", "--root", small, cwd=scratch),
+        "pydantic, pyarrow.parquet",
+    )
+    yield start_up_row("data list", "", best_run("data", "list", cwd=scratch), "pydantic")
+
+
+def reading_rows(scratch: Path, root: Path) -> Iterator[Row]:
     samples = open_dataset("rsblur", root).split("test").having("input")
     paths = [sample.files[role] for sample in samples[:24] for role in ("input", "target")]
-    rows = []
     for label, streaming in (("indexed", False), ("streaming", True)):
         loaded = rsbench.load_dataset("rsblur", split="test", streaming=streaming, root=root).take(24)
         ours = best_seconds(lambda loaded=loaded: sum(1 for _ in loaded))
         by_hand = best_seconds(lambda: list(map(decode_by_hand, paths)))
-        rows.append(versus(f"reading a pair, {label}", ours / 24, "Pillow by hand", by_hand / 24, "ms"))
+        yield floor_row(
+            "load_dataset()", "large", f"reading 24 pairs, {label}", ours, "Pillow by hand", by_hand
+        )
 
     files = [*(root / "RSBlur").rglob("*.png"), *(root / "RSBlur_sharps").rglob("*.png")]
-    decoding = best_seconds(lambda: list(parallel_map(lambda path: cv2.imread(str(path)).shape, files)), 1)
     check = run_rsbench("data", "check", "rsblur", "--root", root, expected_status=2)
-    rows.append(
-        versus(f"data check, {len(files)} files", check.seconds, "OpenCV on the same cores", decoding)
+    yield Row(
+        "data check",
+        "large",
+        f"{len(files)} full-size files",
+        check,
+        "OpenCV",
+        seconds_on_all_cores(read_rgb, files),
     )
+    check = best_run("data", "check", "rsblur", "--root", small_rsblur(), cwd=scratch, expected_status=2)
+    yield start_up_row("data check", "2 samples", check, "pydantic, imagecodecs, PIL.Image")
 
     options = ["--root", root, "--out", scratch / "embedded", "--embed", "--config", "sequences"]
     embed = run_rsbench("data", "export", "rsblur", *options)
     size = sum(path.stat().st_size for path in (scratch / "embedded").rglob("*"))
     copying = best_seconds(lambda: shutil.copytree(scratch / "embedded", scratch / "copy"), 1)
-    name = f"export --embed, {size / 1e9:.1f} GB of sequences, in {embed.peak_megabytes:.0f} MB of memory"
-    return [*rows, versus(name, embed.seconds, "copying it", copying)]
+    yield floor_row(
+        "data export --embed", "large", f"{size / 1e9:.1f} GB of sequences", embed, "copying it", copying
+    )
 
 
-def transfers(scratch: Path) -> list[list[str]]:
+def transfers(scratch: Path, root: Path) -> tuple[Path, dict[str, Run]]:
     """Against a server on loopback, so this is the client's own cost and no network's."""
-    archive = Path(shutil.make_archive(str(scratch / "RSBlur"), "zip", work_folder("sequences"), "RSBlur"))
-    unzip = best_seconds(lambda: zipfile.ZipFile(archive).extractall(scratch / "unzipped"), 1)
-    add = run_rsbench("data", "add", "rsblur", archive, env={"RSBENCH_HOME": str(scratch / "added")})
+    archive = Path(shutil.make_archive(str(scratch / "RSBlur"), "zip", root, "RSBlur"))
+    runs = {
+        "data add": run_rsbench(
+            "data", "add", "rsblur", archive, env={"RSBENCH_HOME": str(scratch / "added")}
+        )
+    }
     hub = MockHub()
     hub.repositories["rimchang/RSBlur"]["RSBlur.zip"] = archive.read_bytes()
     with serving(hub.handler()) as hub.address:
-        env = {
-            "RSBENCH_HOME": str(scratch / "fetched"),
-            "HF_ENDPOINT": hub.address,
-            "HF_HUB_DISABLE_XET": "1",
-        }
-        env |= {"HF_HOME": str(scratch / "hf"), "HF_TOKEN": "hf_mock"}
-        download = run_rsbench("data", "download", "rsblur", "--files", "all", env=env)
-        push = run_rsbench("data", "push", "rsblur", "lab/rsblur", env=env)
-    size = f"{archive.stat().st_size / 1e9:.1f} GB"
-    return [
-        versus(f"{name}, {size}", run.seconds, "zipfile.extractall", unzip)
-        for name, run in {"data add": add, "data download": download, "data push": push}.items()
-    ]
+        env = {"RSBENCH_HOME": str(scratch / "fetched"), "HF_HOME": str(scratch / "hf")}
+        env |= {"HF_ENDPOINT": hub.address, "HF_HUB_DISABLE_XET": "1", "HF_TOKEN": "hf_mock"}
+        runs["data download"] = run_rsbench("data", "download", "rsblur", "--files", "all", env=env)
+        runs["data push"] = run_rsbench("data", "push", "rsblur", "lab/rsblur", env=env)
+    return archive, runs
 
 
-def main() -> None:
-    with tempfile.TemporaryDirectory() as name:
-        os.environ["RSBENCH_HOME"] = str(Path(name, "home"))
-        print_comparisons(
-            "Datasets", [row for part in (whole_index, full_size, transfers) for row in part(Path(name))]
+def transfer_rows(scratch: Path, root: Path) -> Iterator[Row]:
+    archive, runs = transfers(scratch / "large", root)
+    unzip = best_seconds(lambda: zipfile.ZipFile(archive).extractall(scratch / "unzipped"), 1)
+    for entry, run in runs.items():
+        yield floor_row(entry, "large", f"{archive.stat().st_size / 1e9:.1f} GB", run, "unzipping it", unzip)
+    for entry, run in transfers(scratch / "small", small_rsblur())[1].items():
+        yield start_up_row(
+            entry, "2 samples", run, "pydantic" if entry == "data add" else "pydantic, huggingface_hub.hf_api"
         )
-        del os.environ["RSBENCH_HOME"]
+
+
+def rows(scratch: Path) -> Iterator[Row]:
+    root = linked_rsblur(work_folder("sequences"), "test", _FULL_SIZE_SAMPLES, frames=True)
+    yield from index_rows(scratch)
+    yield from reading_rows(scratch, root)
+    yield from transfer_rows(scratch, root)

@@ -1,13 +1,20 @@
 """A whole test set at full size, and ten times as many small images: is time linear, and memory flat?"""
 
-import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.data import link, linked_rsblur
-from benchmarks.timing import print_table, run_rsbench, work_folder
+from benchmarks.leaderboard import parsing_seconds
+from benchmarks.loaders import listing_seconds
+from benchmarks.official_recipe import official_scores
+from benchmarks.rows import Row, floor_row
+from benchmarks.scoring import seconds_per_pair
+from benchmarks.timing import run_rsbench, work_folder
 from rsbench.images import write_image
+from rsbench.loaders import open_dataset
 from rsbench.loaders.generated import Entry, Manifest, SplitRecord, write_entries, write_manifest
 from rsbench.scoring import Result
+from rsbench.spacing import evenly_spaced
 from tests.trees import blurred, texture
 
 TEST_SET = 3360
@@ -32,26 +39,30 @@ def small_dataset(folder: Path, count: int) -> None:
     write_manifest(folder / "data", Manifest(protocol="rsblur", splits=splits))
 
 
-def week(name: str, root: Path, preds: Path) -> list[str]:
-    with tempfile.TemporaryDirectory() as scratch:
-        first, second = Path(scratch, "first.json"), Path(scratch, "second.json")
-        runs = [
-            run_rsbench("data", "export", name, "--root", root, "--out", Path(scratch, "export")),
-            run_rsbench("evaluate", "--preds", preds, "--root", root, "--out", first, "--no-reuse"),
-        ]
-        Result.load(first).save(second)
-        runs += [
-            run_rsbench("compare", first, second),
-            run_rsbench("report", first, second, "--out", scratch),
-        ]
-    return [f"{run.seconds:.1f} s, {run.peak_megabytes:.0f} MB" for run in runs]
+def week(scratch: Path, name: str, root: Path, preds: Path, given: str) -> Iterator[Row]:
+    first, second = scratch / "first.json", scratch / "second.json"
+    export = run_rsbench("data", "export", name, "--root", root, "--out", scratch / "export")
+    yield floor_row("data export", "large", given, export, "listing the files", listing_seconds(root))
+
+    scoring = run_rsbench("evaluate", "--preds", preds, "--root", root, "--out", first, "--no-reuse")
+    samples = open_dataset(root=root).split("test").samples
+    some = evenly_spaced(samples, 4 if name == "rsblur" else 100)
+    recipe = seconds_per_pair(
+        official_scores, [(preds / f"{one.id}.png", one.files["target"]) for one in some]
+    )
+    yield Row("evaluate", "large", given, scoring, "official recipe", len(samples) * recipe)
+
+    Result.load(first).save(second)
+    for entry, options in (("compare", []), ("report", ["--out", scratch])):
+        run = run_rsbench(entry, first, second, *options)
+        yield floor_row(entry, "large", given, run, "imports, json.loads", parsing_seconds(first, second))
 
 
-def main() -> None:
-    rows = []
+def rows(scratch: Path) -> Iterator[Row]:
     for count in (TEST_SET, 10 * TEST_SET):
         small_dataset(folder := work_folder(f"small-{count}"), count)
-        rows.append([f"{count:,} of 64x64", *week("synthetic", folder / "data", folder / "preds")])
-    linked_rsblur(folder := work_folder("full-scale"), "test", TEST_SET)
-    rows.append([f"{TEST_SET:,} of 1920x1200", *week("rsblur", folder, folder / "preds")])
-    print_table("Scale", ["images", "export", "evaluate", "compare", "report"], rows)
+        yield from week(
+            scratch / str(count), "synthetic", folder / "data", folder / "preds", f"{count:,} of 64x64"
+        )
+    folder = linked_rsblur(work_folder("full-scale"), "test", TEST_SET)
+    yield from week(scratch / "full", "rsblur", folder, folder / "preds", f"{TEST_SET:,} of 1920x1200")

@@ -1,11 +1,11 @@
 """`rsbench evaluate` beside the official recipe, scikit-image, torchmetrics and `lpips`."""
 
+import json
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-import cv2
 import lpips
 import numpy as np
 import torch
@@ -13,29 +13,30 @@ from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 from torchmetrics.functional import image as torchmetrics_image
 
 import rsbench
-from benchmarks.data import enlarged, write_pairs
+from benchmarks.data import enlarged, read_rgb, seconds_on_all_cores, small_rsblur, write_pairs
 from benchmarks.official_recipe import official_scores
-from benchmarks.timing import best_seconds, print_table, run_rsbench, work_folder
+from benchmarks.rows import Row, floor_row, start_up_row
+from benchmarks.timing import best_run, best_seconds, run_rsbench, work_folder
 from rsbench.images import read_image
-from rsbench.parallel import parallel_map
+from rsbench.loaders import Sample, open_dataset
 from rsbench.resources import default_workers
 from rsbench.scoring import Result
+from rsbench.scoring.explain import SAMPLE_SIZE
 from rsbench.scoring.lpips import lpips_distance
 from rsbench.scoring.lpips_weights import find_weights
 from rsbench.scoring.pairs import score_pair, to_planes
 from rsbench.scoring.protocols import PROTOCOLS
+from tests.leaderboard.results import made_up_result
 
 PAIRS = 100
+QUIET = {"allow_partial": True, "reuse": False, "progress": False}
 Pair = tuple[Path, Path]
 
 
 def seconds_per_pair(score: Callable[[np.ndarray, np.ndarray], object], pairs: Sequence[Pair]) -> float:
     """A peer's wall time on the same cores as ours, decoding with OpenCV included."""
 
-    def run(pair: Pair) -> object:
-        return score(*(cv2.imread(str(path), cv2.IMREAD_COLOR_RGB) for path in pair))
-
-    return best_seconds(lambda: list(parallel_map(run, pairs)), 1) / len(pairs)
+    return seconds_on_all_cores(lambda pair: score(*map(read_rgb, pair)), pairs) / len(pairs)
 
 
 def scikit_image_scores(prediction: np.ndarray, target: np.ndarray) -> tuple[float, float]:
@@ -55,34 +56,37 @@ def torchmetrics_scores(prediction: np.ndarray, target: np.ndarray) -> tuple[obj
     return torchmetrics_image.peak_signal_noise_ratio(*images, data_range=1.0), similarity
 
 
-def aligned(folder: Path, pairs: Sequence[Pair], options: Sequence[object]) -> None:
-    few = pairs[: 4 * default_workers()]
+def aligned_rows(folder: Path, pairs: Sequence[Pair], options: Sequence[object]) -> Iterator[Row]:
+    given, few, official = f"{PAIRS} pairs of 1920x1200", pairs[: 4 * default_workers()], []
     with tempfile.TemporaryDirectory() as empty:
         first_run = run_rsbench("evaluate", *options, env={"NUMBA_CACHE_DIR": empty})
-    runs = [run_rsbench("evaluate", *options) for _ in range(3)]
-    ours = min(run.seconds for run in runs) / len(pairs)
-    images = Result.load(folder / "result.json").images
-    call = partial(
-        rsbench.evaluate, folder / "preds", root=folder, allow_partial=True, reuse=False, progress=False
+    ours = min((run_rsbench("evaluate", *options) for _ in range(3)), key=lambda run: run.seconds)
+    recipe = PAIRS * seconds_per_pair(lambda *pair: official.append(official_scores(*pair)), few)
+    early = PAIRS * seconds_per_pair(partial(official_scores, epsilon=1e-6), pairs[:24])
+    decoding = seconds_on_all_cores(lambda pair: list(map(read_image, pair)), pairs)
+    yield Row("evaluate", "large", given, ours, "official recipe", recipe)
+    yield Row("evaluate", "large", "the same", ours, "the recipe, stopping early", early)
+    yield floor_row("evaluate", "large", "the same", ours, "decoding", decoding)
+    call = partial(rsbench.evaluate, root=folder, **QUIET)
+    yield Row(
+        "evaluate()",
+        "large",
+        given,
+        best_seconds(partial(call, folder / "preds"), 2),
+        "official recipe",
+        recipe,
     )
-    official = []
-    timings = {
-        "rsbench evaluate, whole command": ours,
-        "rsbench.evaluate": best_seconds(call, 2) / len(pairs),
-        "Official recipe": seconds_per_pair(lambda *pair: official.append(official_scores(*pair)), few),
-        "Official recipe, stopping early": seconds_per_pair(
-            partial(official_scores, epsilon=1e-6), pairs[:24]
-        ),
-        "Decoding alone": best_seconds(
-            lambda: [*parallel_map(lambda p: len([*map(read_image, p)]), pairs)], 2
-        )
-        / len(pairs),
-    }
-    rows = [[name, f"{1000 * seconds:.0f}", f"{seconds / ours:.2f}x"] for name, seconds in timings.items()]
-    print_table(
-        f"Aligned scoring, {len(pairs)} pairs of 1920x1200", ["", "ms a pair", "time against ours"], rows
+    arrays = {prediction.stem: read_image(prediction) for prediction, _ in pairs}
+    yield Row(
+        "evaluate()",
+        "large",
+        "the same, as arrays",
+        best_seconds(partial(call, arrays), 2),
+        "official recipe",
+        recipe,
     )
 
+    images = Result.load(folder / "result.json").images
     gaps = np.abs(np.sort(official, axis=0) - np.sort([(i.psnr, i.ssim) for i in images[: len(few)]], axis=0))
     iterations = [image.iterations for image in images]
     drifting = enlarged("realblur-1", "blur"), enlarged("realblur-1", "sharp")
@@ -94,31 +98,67 @@ def aligned(folder: Path, pairs: Sequence[Pair], options: Sequence[object]) -> N
     print(
         f"A pair that runs {score_drifting().iterations} iterations: {best_seconds(score_drifting, 2):.2f} s"
     )
-    print(f"Compiling on the first run: {first_run.seconds - ours * len(pairs):.1f} s")
-    print(f"Peak memory with {default_workers()} workers: {max(run.peak_megabytes for run in runs):.0f} MB")
+    print(f"Compiling on the first run: {first_run.seconds - ours.seconds:.1f} s")
+
+    explaining = run_rsbench("evaluate", *options, "--explain")
+    sample = pairs[:: PAIRS // SAMPLE_SIZE][:SAMPLE_SIZE]
+    protocols = seconds_per_pair(lambda *pair: [score_pair(*pair, one) for one in PROTOCOLS.values()], sample)
+    floor = ours.seconds + SAMPLE_SIZE * protocols
+    yield floor_row("evaluate --explain", "large", given, explaining, "its scoring", floor)
 
 
-def unaligned(pairs: Sequence[Pair], options: Sequence[object]) -> None:
-    timings = {
-        f"rsbench evaluate --protocol {name}": run_rsbench("evaluate", *options, "--protocol", name).seconds
-        / len(pairs)
-        for name in ("plain", "gopro", "bokeh")
-    }
-    ours = next(iter(timings.values()))
-    timings["scikit-image"] = seconds_per_pair(scikit_image_scores, pairs[:16])
-    timings["torchmetrics"] = seconds_per_pair(torchmetrics_scores, pairs[:8])
-    rows = [[name, f"{1000 * seconds:.0f}", f"{seconds / ours:.1f}x"] for name, seconds in timings.items()]
-    print_table("Unaligned PSNR and SSIM", ["", "ms a pair", "time against ours"], rows)
+def unaligned_rows(pairs: Sequence[Pair], options: Sequence[object]) -> Iterator[Row]:
+    ours = run_rsbench("evaluate", *options, "--protocol", "plain")
+    for name, peer, count in (
+        ("scikit-image", scikit_image_scores, 16),
+        ("torchmetrics", torchmetrics_scores, 8),
+    ):
+        theirs = PAIRS * seconds_per_pair(peer, pairs[:count])
+        yield Row("evaluate --protocol plain", "large", f"{PAIRS} pairs of 1920x1200", ours, name, theirs)
 
 
-def perceptual(folder: Path, pairs: Sequence[Pair]) -> None:
+def small_rows(scratch: Path) -> Iterator[Row]:
+    root, given = small_rsblur(), "1 pair of 256x256"
+    options = ["--preds", root / "preds", "--root", root, "--allow-partial"]
+    for flags in ([], ["--explain"]):
+        run = best_run("evaluate", *options, *flags, cwd=scratch)
+        yield start_up_row(" ".join(["evaluate", *flags]), given, run, "numba, cv2, pydantic")
+    pair = (
+        next((root / "preds").iterdir()),
+        open_dataset(root=root).split().having("target")[0].files["target"],
+    )
+    ours = best_seconds(partial(rsbench.evaluate, root / "preds", root=root, **QUIET))
+    yield Row(
+        "evaluate()", "small", given, ours, "official recipe", seconds_per_pair(official_scores, [pair])
+    )
+    yield start_up_row("--help", "", best_run("--help", cwd=scratch), "os")
+
+
+def result_rows(scratch: Path) -> Iterator[Row]:
+    for size, count in (("small", 10), ("large", 33_600)):
+        result, path = made_up_result(samples=[Sample(str(n)) for n in range(count)]), scratch / "result.json"
+        saving, loading = best_seconds(partial(result.save, path)), best_seconds(partial(Result.load, path))
+        text, given = path.read_text(), f"{count:,} images"
+        yield floor_row(
+            "Result.load()", size, given, loading, "json.loads", best_seconds(partial(json.loads, text))
+        )
+        yield floor_row(
+            "Result.save()",
+            size,
+            given,
+            saving,
+            "json.dumps",
+            best_seconds(partial(json.dumps, json.loads(text))),
+        )
+
+
+def perceptual_rows(scratch: Path, pairs: Sequence[Pair]) -> Iterator[Row]:
     """Both sides get the same untrained backbone: its values do not affect the time."""
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    rows = []
     for net, count in (("alex", 12), ("vgg", 2)):
         peer = lpips.LPIPS(net=net, pnet_rand=True, verbose=False).to(device)
-        torch.save(peer.state_dict(), folder / f"{net}.pth")
-        weights = find_weights(net, folder / f"{net}.pth")
+        torch.save(peer.state_dict(), scratch / f"{net}.pth")
+        weights = find_weights(net, scratch / f"{net}.pth")
 
         def theirs(*images: np.ndarray, peer: lpips.LPIPS = peer) -> float:
             with torch.inference_mode():
@@ -130,16 +170,16 @@ def perceptual(folder: Path, pairs: Sequence[Pair]) -> None:
         for warm_up in (ours, theirs):
             warm_up(*np.zeros((2, 64, 64, 3), np.uint8))
         own, other = seconds_per_pair(ours, pairs[:count]), seconds_per_pair(theirs, pairs[:count])
-        rows.append([net, f"{1000 * own:.0f}", f"{1000 * other:.0f}", f"{other / own:.2f}x"])
-    print_table(f"LPIPS in float32 on the {device}", ["backbone", "ours, ms a pair", "lpips", "ratio"], rows)
+        yield Row(f"--lpips-net {net}", "large", f"1 pair of 1920x1200, {device}", own, "`lpips`", other)
 
 
-def main() -> None:
+def rows(scratch: Path) -> Iterator[Row]:
     folder = work_folder("scoring")
     pairs = write_pairs(folder, PAIRS)
     options = ["--preds", folder / "preds", "--root", folder, "--out", folder / "result.json"]
     options += ["--allow-partial", "--no-reuse"]
-    aligned(folder, pairs, options)
-    unaligned(pairs, options)
-    perceptual(folder, pairs)
-    print(f"\nrsbench --help: {best_seconds(lambda: run_rsbench('--help'), 5):.2f} s")
+    yield from aligned_rows(folder, pairs, options)
+    yield from unaligned_rows(pairs, options)
+    yield from perceptual_rows(scratch, pairs)
+    yield from small_rows(scratch)
+    yield from result_rows(scratch)

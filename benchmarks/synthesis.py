@@ -1,103 +1,122 @@
 """Synthesis beside plain PyTorch, SciPy and OpenCV."""
 
-import tempfile
+import tomllib
+from collections.abc import Iterator
 from functools import partial
-from itertools import pairwise
 from pathlib import Path
 
 import cv2
 import numpy as np
-import scipy.signal
+import rawpy
 import torch
 
 import rsbench
-from benchmarks.data import enlarged, linked_rsblur, write_pairs
+from benchmarks.data import (
+    enlarged,
+    linked_rsblur,
+    read_rgb,
+    seconds_on_all_cores,
+    small_rsblur,
+)
+from benchmarks.plain_exposure import plain_average, plain_bokeh, plain_shake
+from benchmarks.rows import Row, floor_row, start_up_row
 from benchmarks.stepwise_synthesis import compact, stepwise
 from benchmarks.timing import (
     SAMPLES,
+    best_run,
     best_seconds,
-    print_comparisons,
     print_table,
     run_rsbench,
     start_up_seconds,
-    versus,
     work_folder,
 )
-from rsbench.images import read_image
 from rsbench.library_threads import one_torch_thread
+from rsbench.loaders import Sample, open_dataset
 from rsbench.pixels import to_tensor
-from rsbench.synth import Synthesizer, render_bokeh
-from rsbench.synth.interpolation import flow_frames
+from rsbench.synth import Synthesizer, get_variant, render_bokeh
 from rsbench.synth.kernels import shake_kernel
 
 SYNTH = Synthesizer()
+_IMPORTS = "pydantic, torch, cv2"
+_LENSES = ("Sony50mmf1.8BS", "Canon50mmf1.4BS")
+_PHOTOGRAPHS, _VIDEO_FRAMES, _BOKEH_PAIRS, _RAW_FILES = 48, 900, 12, 200
 
 
-def camera_rows() -> list[list[str]]:
+def levels(image: np.ndarray) -> np.ndarray:
+    return image if image.dtype == np.uint8 else cv2.convertScaleAbs(image, alpha=255)
+
+
+def plain_camera(blur: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    return levels(
+        stepwise(torch.from_numpy(levels(blur)), torch.from_numpy(levels(mask)), SYNTH.draw(0)).numpy()
+    )
+
+
+def write_plain(folder: Path, blur: np.ndarray, mask: np.ndarray, sharp: np.ndarray) -> None:
+    for name, image in {"input": plain_camera(blur, mask), "mask": levels(mask), "target": sharp}.items():
+        cv2.imwrite(str(folder / f"{name}-{id(sharp)}.png"), cv2.cvtColor(image, cv2.COLOR_RGB2BGR))
+
+
+def camera_rows() -> Iterator[Row]:
     frame = enlarged("gopro-1", "blur")
     crop = frame[500:764, 800:1064].copy()
-    rows = []
-    cases = (("264x264 by day", crop, 4), ("264x264 by night", crop // 12, 4), ("1920x1200", frame, 0))
-    for name, image, margin in cases:
-        mask, repeats = (image > 250) * np.uint8(200), 60 if margin else 8
-        pixels, planar = (
-            [torch.from_numpy(a) for a in (image, mask)],
-            [to_tensor(a).contiguous() for a in (image, mask)],
-        )
-        ours = best_seconds(partial(SYNTH.from_base, image, image, mask, 0, margin=margin), repeats)
-        label = f"{name} ({1e9 * ours / image[..., 0].size:.0f} ns a pixel)"
-        for peer, inputs in ((stepwise, pixels), (compact, planar)):
-            theirs = best_seconds(
-                lambda peer=peer, inputs=inputs: (peer(*inputs, SYNTH.draw(0)), inputs[0] / 255), repeats
+    cases = {
+        "264x264, by day": crop,
+        "264x264, partly saturated": cv2.add(crop, crop),
+        "264x264, by night": crop // 12,
+        "1920x1200": frame,
+    }
+    for given, image in cases.items():
+        size, margin, repeats = ("large", 0, 8) if image is frame else ("small", 4, 200)
+        layers = image, (image > 250) * np.uint8(200)
+        ours = best_seconds(partial(SYNTH.from_base, image, *layers, 0, margin=margin), repeats)
+        inputs = {
+            stepwise: list(map(torch.from_numpy, layers)),
+            compact: [to_tensor(one).contiguous() for one in layers],
+        }
+        for peer, (blur, mask) in inputs.items():
+            theirs = best_seconds(lambda p=peer, b=blur, m=mask: (p(b, m, SYNTH.draw(0)), b / 255), repeats)
+            yield Row("from_base()", size, given, ours, peer.__name__, theirs)
+
+
+def exposure_rows() -> Iterator[Row]:
+    photograph, kernel = enlarged("gopro-1", "sharp"), shake_kernel(29, 0)
+    clip = np.stack([read_rgb(path) for path in sorted((SAMPLES / "sequence").glob("*.png"))])
+    matte = cv2.imread(str(SAMPLES / "matte/alpha.png"), cv2.IMREAD_GRAYSCALE)
+    for size, part, repeats in (("small", np.s_[300:564, 800:1064], 10), ("large", np.s_[:, :], 2)):
+        image, frames = photograph[part].copy(), clip[:, *part].copy()
+        layers = image, image[::-1].copy(), cv2.resize(matte, image.shape[1::-1])
+        calls = {
+            "from_image()": (
+                partial(SYNTH.from_image, image, 0, kernel=kernel),
+                lambda image=image: plain_camera(*plain_shake(image, kernel)),
+            ),
+            "from_frames()": (
+                partial(SYNTH.from_frames, frames, 0),
+                lambda frames=frames: plain_camera(*plain_average(list(frames))),
+            ),
+            "render_bokeh()": (
+                partial(render_bokeh, *layers, _LENSES[0], 50),
+                partial(plain_bokeh, *layers, _LENSES[0], 50),
+            ),
+        }
+        for entry, (ours, theirs) in calls.items():
+            given = (
+                "9 of {2}x{1}".format(*frames.shape)
+                if entry == "from_frames()"
+                else "{1}x{0}".format(*image.shape)
             )
-            rows.append(versus(label, ours, f"{peer.__name__} PyTorch", theirs, "ms"))
-    return rows
-
-
-def plain_convolution(image: np.ndarray, kernel: np.ndarray, with_mask: bool) -> None:
-    for layer in ((image / np.float32(255)) ** 2.2, *[(image == 255).astype(np.float32)] * with_mask):
-        blurred = scipy.signal.fftconvolve(layer, kernel.astype(np.float32)[..., None], "same", axes=(0, 1))
-        blurred.clip(0, 1) ** (1 / 2.2)
-
-
-def plain_interpolated_average(frames: list[np.ndarray]) -> None:
-    """Halve every gap three times, with a new flow each time, as a midpoint interpolator is used."""
-    for _ in range(3):
-        middles = [
-            next(flow_frames(to_tensor(a), to_tensor(b), [0.5])).permute(1, 2, 0).numpy()
-            for a, b in pairwise(frames)
-        ]
-        frames = [frame for pair in zip(frames, middles, strict=False) for frame in pair] + frames[-1:]
-    sum((frame / np.float32(255)) ** 2.2 for frame in frames), sum(frame == 255 for frame in frames)
-
-
-def exposure_rows() -> list[list[str]]:
-    image, kernel = enlarged("gopro-1", "sharp"), shake_kernel(29, 0)
-    frames = [read_image(path) for path in sorted((SAMPLES / "sequence").glob("*.png"))]
-    scene, disc = cv2.resize(image, (1920, 1440)), cv2.circle(np.zeros((63, 63)), (31, 31), 31, 1, -1)
-    bokeh = partial(render_bokeh, scene, scene, np.zeros((1440, 1920), np.uint8), "Sony50mmf1.8BS", 50)
-    return [
-        versus(
-            "kernel and mask, 1920x1200",
-            best_seconds(partial(SYNTH.shake, to_tensor(image), [SYNTH.draw(0)], kernel)),
-            "SciPy",
-            best_seconds(partial(plain_convolution, image, kernel, True)),
-            "ms",
-        ),
-        versus(
-            "9 frames to 65 and their average, 1280x720",
-            best_seconds(partial(SYNTH.average, to_tensor(np.stack(frames))), 2),
-            "repeated midpoints, NumPy",
-            best_seconds(partial(plain_interpolated_average, frames), 1),
-        ),
-        versus(
-            "bokeh with 42 kernels, 1920x1440",
-            best_seconds(bokeh),
-            "SciPy with one kernel",
-            best_seconds(partial(plain_convolution, scene, disc / disc.sum(), False)),
-            "ms",
-        ),
-    ]
+            yield Row(entry, size, given, best_seconds(ours, repeats), "plain", best_seconds(theirs, repeats))
+    path = Path(rsbench.__file__).parent / "synth/cameras/rsblur.toml"
+    parsing = best_seconds(lambda: tomllib.loads(path.read_text()), 20)
+    yield floor_row(
+        "get_variant()",
+        "small",
+        "a camera file",
+        best_seconds(partial(get_variant, path), 20),
+        "tomllib",
+        parsing,
+    )
 
 
 def gpu_rows() -> list[list[str]]:
@@ -120,40 +139,107 @@ def write_video(path: Path, frames: int) -> None:
     writer.release()
 
 
-def command_rows(scratch: Path) -> list[list[str]]:
-    linked_rsblur(root := work_folder("sequences"), "test", 48, frames=True)
-    write_pairs(work_folder("scoring"), 100)
-    for count in (90, 900):
-        write_video(scratch / f"{count}.avi", count)
+def small_command_rows(scratch: Path) -> Iterator[Row]:
+    root = small_rsblur()
+    write_video(scratch / "short.avi", 9)
     commands = {
-        "synth images, one of 256x256": ["images", SAMPLES / "lpips/ex_ref.png"],
-        "synth images, 48 of 1920x1200": ["images", root / "preds"],
-        "synth dataset, 48 of 1920x1200": ["dataset", "rsblur", "--root", root, "--split", "test"],
-        "synth frames, a video of 90 frames at 640x360": ["frames", scratch / "90.avi"],
-        "synth frames, a video of 900": ["frames", scratch / "900.avi"],
-        "synth bokeh, 12 pairs of 1920x1440": ["bokeh", SAMPLES / "matte", "--count", 12],
+        "images": ("1 of 256x256", [root / "preds"]),
+        "dataset": ("1 of 256x256", ["rsblur", "--root", root]),
+        "frames": ("9 of 640x360", [scratch / "short.avi"]),
+        "bokeh": ("1 pair of 256x256", [SAMPLES / "matte", "--count", 1, "--size", "256x256"]),
     }
-    runs = {
-        name: run_rsbench("synth", *words, "--out", scratch / str(n))
-        for n, (name, words) in enumerate(commands.items())
-    }
-    runs["synth camera"] = run_rsbench(
-        "synth", "camera", SAMPLES / "raw/colorchart.dng", "--out", scratch / "c.toml"
-    )
-    runs["synth variants"] = run_rsbench("synth", "variants")
+    for verb, (given, words) in commands.items():
+        yield start_up_row(
+            f"synth {verb}", given, best_run("synth", verb, *words, "--out", "out", cwd=scratch), _IMPORTS
+        )
+    camera = best_run("synth", "camera", SAMPLES / "raw/colorchart.dng", cwd=scratch)
+    yield start_up_row("synth camera", "1 RAW file", camera, "pydantic, rawpy")
+    yield start_up_row("synth variants", "", best_run("synth", "variants", cwd=scratch), "pydantic")
+
+
+def large_command_rows(scratch: Path) -> Iterator[Row]:
+    """The plain scripts run on a part of the input, with their time scaled up and their imports added."""
+    root = linked_rsblur(work_folder("sequences"), "test", _PHOTOGRAPHS, frames=True)
+    samples = open_dataset("rsblur", root).split("test").having("input")[:8]
+    write_video(video := scratch / "long.avi", _VIDEO_FRAMES)
+    capture, kernel = cv2.VideoCapture(str(video)), shake_kernel(17, 0)
+    clips = [[capture.read()[1] for _ in range(9)] for _ in range(4)]
+
+    def images(sample: Sample) -> None:
+        sharp = read_rgb(sample.files["input"])
+        write_plain(scratch, *plain_shake(sharp, kernel), sharp)
+
+    def dataset(sample: Sample) -> None:
+        write_plain(scratch, *(read_rgb(sample.files[role]) for role in ("base_blur", "mask", "target")))
+
+    def frames(clip: list[np.ndarray]) -> None:
+        write_plain(scratch, *plain_average(clip), clip[4])
+
+    def bokeh(index: int) -> None:
+        names = ("image", "foreground", "alpha")
+        scene, subject, matte = (
+            cv2.resize(read_rgb(SAMPLES / f"matte/{name}.png"), (1920, 1440)) for name in names
+        )
+        cv2.imwrite(str(scratch / f"{index}.png"), matte[..., 0])
+        for lens in _LENSES:
+            cv2.imwrite(
+                str(scratch / f"{index}.jpg"), levels(plain_bokeh(scene, subject, matte[..., 0], lens, 42))
+            )
+
+    photographs = f"{_PHOTOGRAPHS} of 1920x1200"
+    for peer, items, count, given, words in (
+        (images, samples, _PHOTOGRAPHS, photographs, [root / "preds"]),
+        (dataset, samples, _PHOTOGRAPHS, photographs, ["rsblur", "--root", root, "--split", "test"]),
+        (frames, clips, _VIDEO_FRAMES // 9, f"{_VIDEO_FRAMES} of 640x360", [video]),
+        (
+            bokeh,
+            range(4),
+            _BOKEH_PAIRS,
+            f"{_BOKEH_PAIRS} pairs of 1920x1440",
+            [SAMPLES / "matte", "--count", _BOKEH_PAIRS],
+        ),
+    ):
+        run = run_rsbench("synth", peer.__name__, *words, "--out", scratch / peer.__name__)
+        theirs = start_up_seconds(_IMPORTS) + seconds_on_all_cores(peer, items) * count / len(items)
+        yield Row(f"synth {peer.__name__}", "large", given, run, "plain", theirs)
+
     lazy = rsbench.load_dataset("rsblur", split="test", variant="full", root=root)
-    return [
-        *([name, f"{run.seconds:.1f} s", f"{run.peak_megabytes:.0f} MB"] for name, run in runs.items()),
-        ["load_dataset with a variant, one row", f"{best_seconds(lambda: lazy[0]):.2f} s", ""],
-        ["Floor: importing PyTorch", f"{start_up_seconds('torch'):.1f} s", ""],
-    ]
+
+    def by_hand() -> None:
+        blur, mask, _ = (read_rgb(samples[0].files[role]) for role in ("base_blur", "mask", "target"))
+        plain_camera(blur, mask)
+
+    with one_torch_thread():
+        yield Row(
+            "load_dataset()",
+            "large",
+            "a rendered 1920x1200 row",
+            best_seconds(lambda: lazy[0]),
+            "plain",
+            best_seconds(by_hand),
+        )
+
+    raws = [SAMPLES / "raw/colorchart.dng"] * _RAW_FILES
+    run = run_rsbench("synth", "camera", *raws, "--out", scratch / "camera.toml")
+    reading = best_seconds(lambda: [rawpy.imread(str(path)).raw_image.size for path in raws], 1)
+    yield floor_row(
+        "synth camera",
+        "large",
+        f"{_RAW_FILES} RAW files",
+        run,
+        "imports, rawpy",
+        start_up_seconds("typer, pydantic, rawpy") + reading,
+    )
 
 
-def main() -> None:
+def rows(scratch: Path) -> Iterator[Row]:
+    threads = cv2.getNumThreads()
     cv2.setNumThreads(1)
     with one_torch_thread():
-        print_comparisons("Synthesis on one core", camera_rows() + exposure_rows())
+        yield from camera_rows()
+        yield from exposure_rows()
+    cv2.setNumThreads(threads)
     if torch.cuda.is_available():
         print_table(f"Synthesis on {torch.cuda.get_device_name()}", ["", "ms"], gpu_rows())
-    with tempfile.TemporaryDirectory() as scratch:
-        print_table("Synthesis commands", ["", "time", "memory"], command_rows(Path(scratch)))
+    yield from large_command_rows(scratch)
+    yield from small_command_rows(scratch)

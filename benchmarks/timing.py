@@ -5,10 +5,12 @@ import platform
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import psutil
@@ -43,16 +45,31 @@ def run_rsbench(
         command, env={**os.environ, **(env or {})}, cwd=cwd, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
     )
     peak = 0
-    while True:
-        try:
-            errors = process.communicate(timeout=0.05)[1]
-            break
-        except subprocess.TimeoutExpired:
-            with suppress(psutil.Error):
+
+    def watch() -> None:
+        nonlocal peak
+        with suppress(psutil.Error):
+            while process.returncode is None:
                 peak = max(peak, process.memory_info().rss)
+                time.sleep(0.02)
+
+    threading.Thread(target=watch, daemon=True).start()
+    errors = process.communicate()[1]
     if process.returncode != expected_status:
         raise RuntimeError(f"{' '.join(command)} failed:\n{errors.decode()}")
     return Run(time.perf_counter() - start, peak / 1e6)
+
+
+def best_run(
+    *words: object, cwd: Path, env: Mapping[str, str] | None = None, expected_status: int = 0
+) -> Run:
+    """The quickest of three runs of a short command, each in a new working folder with a home of its own."""
+    runs = []
+    for _ in range(3):
+        folder = Path(tempfile.mkdtemp(dir=cwd))
+        own_env = {"RSBENCH_HOME": str(folder / "home"), **(env or {})}
+        runs.append(run_rsbench(*words, env=own_env, cwd=folder, expected_status=expected_status))
+    return min(runs, key=lambda run: run.seconds)
 
 
 def print_table(title: str, headers: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
@@ -70,17 +87,7 @@ def work_folder(name: str) -> Path:
     return folder
 
 
-def versus(name: str, ours: float, peer_name: str, peer: float, unit: str = "s") -> list[str]:
-    """A row of `print_comparisons`, from times in seconds."""
-    scale, digits = (1000, 1) if unit == "ms" else (1, 2)
-    own, other = (f"{scale * seconds:.{digits}f} {unit}" for seconds in (ours, peer))
-    return [name, own, peer_name, other, f"{peer / ours:.2f}x"]
-
-
-def print_comparisons(title: str, rows: Sequence[Sequence[str]]) -> None:
-    print_table(title, ["", "ours", "peer or floor", "theirs", "speed-up"], rows)
-
-
+@cache
 def start_up_seconds(modules: str) -> float:
     """The floor of a command: starting Python and importing these."""
-    return best_seconds(lambda: subprocess.run([sys.executable, "-c", f"import {modules}"], check=True), 2)
+    return best_seconds(lambda: subprocess.run([sys.executable, "-c", f"import {modules}"], check=True))
