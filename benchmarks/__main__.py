@@ -17,6 +17,7 @@ parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)}; defa
 suites = parser.parse_args().suites or SUITES
 if unknown := set(suites) - set(SUITES):
     parser.error(f"no suite {min(unknown)!r}")
+os.environ["HF_DATASETS_DISABLE_PROGRESS_BARS"] = "1"
 print(describe_machine())
 rows = []
 for name in suites:

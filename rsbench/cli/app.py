@@ -1,6 +1,8 @@
 """The `rsbench` command, and how failures reach the user."""
 
+import atexit
 import errno
+import gc
 import io
 import os
 import sys
@@ -57,6 +59,10 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # PyTorch then maps large tensors with huge pages, which spares the CPU most of its page faults.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+    # Imports and result files make many objects and hardly any cycles, so look for those less often.
+    gc.set_threshold(50_000)
+    # Nor is there a point in collecting the libraries' objects on the way out.
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -21,7 +21,10 @@ def to_linear(encoded: Tensor) -> Tensor:
         return look_up(_decoding_table(encoded.dtype, encoded.device), encoded)
     encoded = encoded.float().clamp(0, 1)
     # Written so that white stays exactly 1, which marks it as saturated.
-    return torch.where(encoded <= 0.04045, encoded / 12.92, (1 + (encoded - 1) / 1.055) ** 2.4)
+    curve = encoded.clamp(min=0.04045).sub_(1).div_(1.055).add_(1).log2_().mul_(2.4).exp2_()
+    # Past its end, the straight part is bent up out of the curve's way: `torch.where` is far slower.
+    straight = encoded.div(12.92).add_(encoded.sub_(0.04045).relu_(), alpha=2)
+    return torch.minimum(curve, straight, out=curve)
 
 
 def encode_(linear: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
 """True convolution by FFT, in tiles that fit a CPU's cache, with the image mirrored at its edges."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import product
 
 import cv2
@@ -13,18 +13,18 @@ Place = tuple[slice, slice]
 
 
 class Tiling:
-    """Square tiles of side `step` over an image, for square kernels that reach `radius` from their centre."""
+    """Tiles over an image, for square kernels that reach `radius` from their centre."""
 
-    def __init__(self, height: int, width: int, step: int, radius: int) -> None:
-        self._height, self._width, self._step, self._radius = height, width, step, radius
-        self._size = [_fast_size(min(step, side) + 2 * radius) for side in (height, width)]
+    def __init__(self, size: Sequence[int], tile_size: Sequence[int], radius: int) -> None:
+        self._axes, self._radius = list(zip(size, tile_size, strict=True)), radius
+        self._size = [_fast_size(min(side, step) + 2 * radius) for side, step in self._axes]
 
     def __iter__(self) -> Iterator[Place]:
-        for top, left in product(range(0, self._height, self._step), range(0, self._width, self._step)):
-            yield (
-                slice(top, min(top + self._step, self._height)),
-                slice(left, min(left + self._step, self._width)),
-            )
+        rows, columns = (
+            [slice(start, min(start + step, side)) for start in range(0, side, step)]
+            for side, step in self._axes
+        )
+        return product(rows, columns)
 
     def cut(self, images: Tensor, place: Place) -> Tensor:
         """A tile, with all that the kernel reaches from it."""

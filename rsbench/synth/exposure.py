@@ -32,9 +32,8 @@ def average_frames(frames: Iterable[Tensor], linear_light: bool) -> tuple[Tensor
 def blur_with_kernels(sharp: Tensor, kernels: Tensor, linear_light: bool) -> tuple[Tensor, Tensor]:
     """Blur (samples, 3, height, width) images, and their saturated pixels, each with its own kernel."""
     radius = kernels.shape[-1] // 2
-    height, width = sharp.shape[2:]
-    step = max(_TILE - 2 * radius, 2 * radius) if sharp.is_cpu else max(height, width)
-    tiling = Tiling(height, width, step, radius)
+    size = sharp.shape[2:]
+    tiling = Tiling(size, [_tile_side(side, radius) for side in size] if sharp.is_cpu else size, radius)
     spectrum = tiling.spectrum(kernels[:, None])
 
     def blurred(values: Tensor, place: Place) -> Tensor:
@@ -51,6 +50,12 @@ def blur_with_kernels(sharp: Tensor, kernels: Tensor, linear_light: bool) -> tup
         )
         mask[..., *place] = 0 if is_blank(saturated) else blurred(saturated.float(), place)
     return blur, mask
+
+
+def _tile_side(side: int, radius: int) -> int:
+    """`_TILE` with its border. A side that is only a little longer, as a training crop's is, stays whole."""
+    step = max(_TILE - 2 * radius, 2 * radius)
+    return side if side < 1.5 * step else step
 
 
 def _saturated(image: Tensor) -> Tensor:

@@ -12,6 +12,7 @@ from rsbench.errors import choose
 from rsbench.loaders.lenses import Lens
 from rsbench.synth.colour import to_linear
 from rsbench.synth.convolution import Place, Tiling
+from rsbench.synth.operations import joined
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ _BRANDS = {"Canon": _Character(rim=0.6, vignetting=1.0), "Sony": _Character(rim=
 _RADIUS_PER_WIDTH = 31 / 1920
 _WIDE_OPEN = 1.4
 _CELLS_ACROSS = 6
+# Of a larger cell, only one channel at a time stays in the CPU's cache.
+_CACHED_CELL = 128
 
 
 def blur_radius(lens: Lens, disparity: float, long_side: int) -> float:
@@ -82,30 +85,28 @@ def defocused_cells(image: Tensor, lens: Lens, disparity: float) -> Iterator[tup
     """Each cell of a (3, height, width) sRGB image, as linear light blurred by its corners' kernels."""
     _, height, width = image.shape
     kernels, cell = kernel_grid(lens, disparity, height, width, image.device)
-    tiling = Tiling(height, width, cell, kernels.shape[-1] // 2)
+    tiling = Tiling((height, width), (cell, cell), kernels.shape[-1] // 2)
     is_uniform = bool((kernels == kernels[0, 0]).all())
     ramp = torch.arange(cell, device=image.device) / cell
 
-    # Two rows of corners are in use at a time.
-    @lru_cache(maxsize=2 * kernels.shape[1])
-    def kernel_spectrum(row: int, column: int) -> Tensor:
-        return tiling.spectrum(kernels[row, column])
+    # The rows of corners above and below the cells in work.
+    @lru_cache(maxsize=2)
+    def kernel_spectra(row: int) -> Tensor:
+        return tiling.spectrum(kernels[row, : 1 if is_uniform else None, None])
 
-    def blurred(channel: Tensor, place: Place) -> Tensor:
-        spectrum = tiling.spectrum(channel)
+    def blurred(channels: Tensor, place: Place) -> Tensor:
+        spectrum = tiling.spectrum(channels)
         if is_uniform:
-            return tiling.convolved(spectrum, kernel_spectrum(0, 0), place)
+            return tiling.convolved(spectrum, kernel_spectra(0)[0], place)
         top, left = (side.start // cell for side in place)
         down, across = (ramp[: side.stop - side.start] for side in place)
         upper, lower = (
-            tiling.convolved(spectrum, kernel_spectrum(row, left), place).lerp_(
-                tiling.convolved(spectrum, kernel_spectrum(row, left + 1), place), across
-            )
+            torch.lerp(*tiling.convolved(spectrum, kernel_spectra(row)[left : left + 2], place), across)
             for row in (top, top + 1)
         )
         return upper.lerp_(lower, down[:, None])
 
     for place in tiling:
-        # A channel at a time stays in the cache.
-        channels = to_linear(tiling.cut(image, place))
-        yield place, torch.stack([blurred(channel, place) for channel in channels]).clamp_(0, 1)
+        light = to_linear(tiling.cut(image, place))
+        parts = light.split(1 if image.is_cpu and cell > _CACHED_CELL else 3)
+        yield place, joined([blurred(part, place) for part in parts]).clamp_(0, 1)
