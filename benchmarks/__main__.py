@@ -23,7 +23,10 @@ rows = []
 for name in suites:
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["RSBENCH_HOME"] = str(Path(scratch, "home"))
-        measured = list(import_module(f"benchmarks.{name}").rows(Path(scratch)))
+        measured = []
+        for row in import_module(f"benchmarks.{name}").rows(Path(scratch)):
+            print(f"{row.entry}, {row.input}: {row.seconds:.3g} s, {row.ratio:.2f}x", file=sys.stderr)
+            measured.append(row)
     print_rows(name.capitalize(), measured)
     rows += measured
 print_rows("The ten widest gaps, in seconds", sorted(rows, key=lambda row: row.theirs - row.seconds)[:10])

@@ -158,7 +158,7 @@ def recipe_rows() -> list[list[str]]:
     return rows
 
 
-def workflow(scratch: Path, root: Path, changes: dict[str, int]) -> dict[str, Run | float]:
+def workflow(scratch: Path, root: Path, changes: dict[str, int], repeats: int) -> dict[str, Run | float]:
     """Train, predict and score: by three commands, by `reproduce`, and from Python."""
     data, run = ["--root", root], scratch / "run"
     settings = [word for key, value in changes.items() for word in ("--set", f"{key}={value}")]
@@ -171,26 +171,31 @@ def workflow(scratch: Path, root: Path, changes: dict[str, int]) -> dict[str, Ru
         "reproduce": run_rsbench(
             "reproduce", _RECIPE, *data, "--out", scratch / "all", "--allow-partial", *settings
         ),
-        "train()": best_seconds(lambda: train(load_recipe(_RECIPE, changes), mkdtemp(dir=scratch), root), 2),
-        "predict()": best_seconds(lambda: predict(run, mkdtemp(dir=scratch), root=root), 2),
+        "train()": best_seconds(
+            lambda: train(load_recipe(_RECIPE, changes), mkdtemp(dir=scratch), root), repeats
+        ),
+        "predict()": best_seconds(lambda: predict(run, mkdtemp(dir=scratch), root=root), repeats),
     }
 
 
 def workflow_rows(scratch: Path, size: Size, root: Path, changes: dict[str, int]) -> Iterator[Row]:
     """The peer is the plain network alone, with no data to load and nothing to save."""
-    runs, recipe = workflow(scratch, root, changes), load_recipe(_RECIPE, changes)
+    repeats = 3 if size == "small" else 1
+    runs, recipe = workflow(scratch, root, changes, repeats), load_recipe(_RECIPE, changes)
     weights, network = scratch / "run/model.safetensors", build_network(recipe.network).to(DEVICE)
     name = f"MIMO-UNet of width {recipe.network.width}"
     height, width = image_size(next((scratch / "preds").glob("*.png")))
     picture = torch.rand(1, 3, height, width, device=DEVICE)
     crops = torch.rand(recipe.batch_size, 3, recipe.crop, recipe.crop, device=DEVICE)
     stepping = recipe.steps * synchronised_seconds(stepper(network, recipe, crops, Context(), "plain"))
-    running = synchronised_seconds(torch.no_grad()(lambda: network.eval()(picture, Context())))
+    running = best_seconds(torch.no_grad()(lambda: network.eval()(picture, Context())[-1].cpu()), repeats)
     for entry, given, plain in (
         ("train", f"{name}, {recipe.steps} steps", stepping),
         ("predict", f"{name}, {width}x{height}", running),
     ):
-        yield Row(entry, size, given, runs[entry], "imports, plain", start_up_seconds("torch") + plain)
+        # Any optimiser loads Dynamo.
+        imports = start_up_seconds("torch._dynamo" if entry == "train" else "torch")
+        yield Row(entry, size, given, runs[entry], "imports, plain", imports + plain)
         yield Row(f"{entry}()", size, given, runs[f"{entry}()"], "plain", plain)
     apart = sum(runs[entry].seconds for entry in ("train", "predict", "evaluate"))
     yield Row("reproduce", size, "both, and scoring", runs["reproduce"], "our three commands", apart)

@@ -1,7 +1,7 @@
 """Synthesis beside plain PyTorch, SciPy and OpenCV."""
 
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 import rawpy
 import torch
+from torch import Tensor
 
 import rsbench
 from benchmarks.data import (
@@ -27,6 +28,7 @@ from benchmarks.timing import (
     best_seconds,
     print_table,
     run_rsbench,
+    side_by_side,
     start_up_seconds,
     work_folder,
 )
@@ -57,6 +59,11 @@ def write_plain(folder: Path, blur: np.ndarray, mask: np.ndarray, sharp: np.ndar
         cv2.imwrite(str(folder / f"{name}-{id(sharp)}.png"), cv2.cvtColor(image, cv2.COLOR_RGB2BGR))
 
 
+def plain_pair(camera: Callable[..., Tensor], blur: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+    """Like ours, it also draws its parameters and turns a target into floats."""
+    return camera(blur, mask, SYNTH.draw(0)), blur / 255
+
+
 def camera_rows() -> Iterator[Row]:
     frame = enlarged("gopro-1", "blur")
     crop = frame[500:764, 800:1064].copy()
@@ -67,23 +74,25 @@ def camera_rows() -> Iterator[Row]:
         "1920x1200": frame,
     }
     for given, image in cases.items():
-        size, margin, repeats = ("large", 0, 8) if image is frame else ("small", 4, 200)
+        size, margin, repeats = ("large", 0, 2) if image is frame else ("small", 4, 100)
         layers = image, (image > 250) * np.uint8(200)
-        ours = best_seconds(partial(SYNTH.from_base, image, *layers, 0, margin=margin), repeats)
-        inputs = {
-            stepwise: list(map(torch.from_numpy, layers)),
-            compact: [to_tensor(one).contiguous() for one in layers],
-        }
-        for peer, (blur, mask) in inputs.items():
-            theirs = best_seconds(lambda p=peer, b=blur, m=mask: (p(b, m, SYNTH.draw(0)), b / 255), repeats)
-            yield Row("from_base()", size, given, ours, peer.__name__, theirs)
+        ours, *theirs = side_by_side(
+            [
+                partial(SYNTH.from_base, image, *layers, 0, margin=margin),
+                partial(plain_pair, stepwise, *map(torch.from_numpy, layers)),
+                partial(plain_pair, compact, *(to_tensor(layer).contiguous() for layer in layers)),
+            ],
+            repeats,
+        )
+        for peer, seconds in zip(("stepwise", "compact"), theirs, strict=True):
+            yield Row("from_base()", size, given, ours, peer, seconds)
 
 
 def exposure_rows() -> Iterator[Row]:
     photograph, kernel = enlarged("gopro-1", "sharp"), shake_kernel(29, 0)
     clip = np.stack([read_rgb(path) for path in sorted((SAMPLES / "sequence").glob("*.png"))])
     matte = cv2.imread(str(SAMPLES / "matte/alpha.png"), cv2.IMREAD_GRAYSCALE)
-    for size, part, repeats in (("small", np.s_[300:564, 800:1064], 10), ("large", np.s_[:, :], 2)):
+    for size, part, repeats in (("small", np.s_[300:564, 800:1064], 5), ("large", np.s_[:, :], 1)):
         image, frames = photograph[part].copy(), clip[:, *part].copy()
         layers = image, image[::-1].copy(), cv2.resize(matte, image.shape[1::-1])
         calls = {
@@ -106,7 +115,8 @@ def exposure_rows() -> Iterator[Row]:
                 if entry == "from_frames()"
                 else "{1}x{0}".format(*image.shape)
             )
-            yield Row(entry, size, given, best_seconds(ours, repeats), "plain", best_seconds(theirs, repeats))
+            own, other = side_by_side([ours, theirs], repeats, rounds=3)
+            yield Row(entry, size, given, own, "plain", other)
     path = Path(rsbench.__file__).parent / "synth/cameras/rsblur.toml"
     parsing = best_seconds(lambda: tomllib.loads(path.read_text()), 20)
     yield floor_row(

@@ -35,6 +35,12 @@ def best_seconds(function: Callable[[], object], repeats: int = 3) -> float:
     return min(timings)
 
 
+def side_by_side(functions: Sequence[Callable[[], object]], repeats: int, rounds: int = 5) -> list[float]:
+    """Each one's shortest time. They take turns, so that a slow spell of the machine meets them all."""
+    timings = [[best_seconds(function, repeats) for function in functions] for _ in range(rounds)]
+    return list(map(min, zip(*timings, strict=True)))
+
+
 def run_rsbench(
     *words: object, env: Mapping[str, str] | None = None, cwd: Path | None = None, expected_status: int = 0
 ) -> Run:

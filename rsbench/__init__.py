@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from rsbench.scoring.evaluation import evaluate
     from rsbench.workflows.loading import load_dataset
 
-__version__ = "0.1.0"
+__version__ = "0.1.1"
 __all__ = ["InputError", "__version__", "evaluate", "load_dataset"]
 
 __getattr__ = lazy_exports(__name__, evaluate="scoring.evaluation", load_dataset="workflows.loading")

@@ -12,8 +12,8 @@ import torch
 from torch import Tensor, nn
 
 from rsbench.errors import InputError
+from rsbench.images import Pixels
 from rsbench.scoring.lpips_weights import BackboneWeights
-from rsbench.scoring.sampling import Array
 from rsbench.tensorfiles import read_tensors
 
 _SHIFT = (-0.030, -0.088, -0.188)
@@ -73,7 +73,7 @@ def load_lpips(weights: BackboneWeights) -> Lpips:
         return _load(weights)
 
 
-def lpips_distance(weights: BackboneWeights, prediction: Array, target: Array, peak: float) -> float:
+def lpips_distance(weights: BackboneWeights, prediction: Pixels, target: Pixels, peak: float) -> float:
     """LPIPS of two 3 x height x width images whose values run from 0 to `peak`."""
     model = load_lpips(weights)
     device = model.linear[0].device

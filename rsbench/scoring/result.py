@@ -11,7 +11,7 @@ from pydantic import Field, JsonValue, PlainSerializer, StringConstraints, model
 
 from rsbench.errors import InputError
 from rsbench.files import StrPath, absolute
-from rsbench.outputs import write_atomic
+from rsbench.outputs import atomic_path
 from rsbench.userfiles import MEGABYTE, StrictModel, read_json
 
 FORMAT: Final = 1
@@ -134,11 +134,12 @@ class Result(StrictModel):
     def save(self, path: StrPath, sparse: bool = False) -> None:
         """Write strict JSON with the summary first and one line an image; `sparse` lines omit defaults."""
         head = json.dumps(self.model_dump(mode="json", exclude={"images"}), indent=2, allow_nan=False)
-        rows = (
-            {"id": image.id} | image.model_dump(mode="json", exclude_defaults=sparse) for image in self.images
-        )
-        lines = ",\n".join(f"    {json.dumps(row)}" for row in rows)
-        write_atomic(absolute(path), f'{head[:-2]},\n  "images": [\n{lines}\n  ]\n}}\n')
+        with atomic_path(absolute(path)) as partial, partial.open("w", encoding="ascii", newline="") as file:
+            file.write(head.removesuffix("\n}") + ',\n  "images": [')
+            for index, image in enumerate(self.images):
+                row = {"id": image.id} | image.model_dump(mode="json", exclude_defaults=sparse)
+                file.write(f"{',' if index else ''}\n    {json.dumps(row)}")
+            file.write("\n  ]\n}\n")
 
 
 def default_result_path(result: Result) -> Path:

@@ -18,8 +18,11 @@ MIN_SIDE = 4
 @contextmanager
 def repeatable(like: Tensor) -> Iterator[None]:
     """Float32 whatever the caller's autocast, and the same bytes whatever its thread count."""
-    threads = one_torch_thread() if like.is_cpu else nullcontext()
-    with torch.no_grad(), torch.autocast(like.device.type, enabled=False), threads:
+    # On a crop their cost shows, so each is entered only where it would change something.
+    device = like.device.type
+    threads = one_torch_thread() if like.is_cpu and torch.get_num_threads() > 1 else nullcontext()
+    precision = torch.autocast(device, enabled=False) if torch.is_autocast_enabled(device) else nullcontext()
+    with torch.no_grad(), precision, threads:
         yield
 
 
@@ -44,7 +47,7 @@ def as_rgb_tensor(image: Any, name: str, leading_axes: int = 0) -> Tensor:
         )
     if image.dtype not in PEAKS and not (image.is_floating_point() and (image.is_cuda or _in_range(image))):
         raise InputError(f"`{name}` must be uint8, uint16 or floats in 0..1, and this {image.dtype} is not.")
-    return image.expand(*image.shape[:-3], 3, -1, -1)
+    return image if image.shape[-3] == 3 else image.expand(*image.shape[:-3], 3, -1, -1)
 
 
 def _in_range(image: Tensor) -> bool:

@@ -13,7 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from rsbench.synth.noise import RandomLevels, normal, poisson
-from rsbench.synth.operations import joined, mix_channels
+from rsbench.synth.operations import joined, mix_channels, per_sample
 from rsbench.synth.parameters import Parameters
 
 BORDER = 2
@@ -40,8 +40,8 @@ class Sensor:
         self._mosaic, self._gains, self._demosaic, self._to_srgb = (
             joined(stage).to(device) for stage in zip(*stages, strict=True)
         )
-        noise = [(max(p.shot_gain or 0, _LEAST_SHOT_GAIN), p.read_std) for p in parameters]
-        self._shot_gain, self._read_std = torch.tensor(noise, device=device).T[..., None, None, None]
+        self._shot_gain = per_sample([max(p.shot_gain or 0, _LEAST_SHOT_GAIN) for p in parameters], device)
+        self._read_std = per_sample([p.read_std for p in parameters], device)
         self._count = len(parameters)
         self._last_cells: Tensor | None = None
 

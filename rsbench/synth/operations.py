@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import cv2
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -34,14 +35,15 @@ def mix_channels(pixels: Tensor, matrices: Tensor) -> Tensor:
 
 def mirrored_window(images: Tensor, rows: range, columns: range) -> Tensor:
     """Those rows and columns, of which some may lie outside. The edge itself is not repeated."""
+    height, width = images.shape[-2:]
+    rows_fit = rows.start >= 0 and rows.stop <= height
+    if rows_fit and columns.start >= 0 and columns.stop <= width:
+        return images[..., rows.start : rows.stop, columns.start : columns.stop]
     # PyTorch cannot select from uint16, but can from the same bits as int16.
     pixels = (images.view(torch.int16) if images.dtype == torch.uint16 else images).movedim(-3, -1)
     # An axis that needs no mirror is cut first, so that less is copied along the other.
-    spans = sorted(
-        ((-3, rows), (-2, columns)),
-        key=lambda pair: pair[1].start < 0 or pair[1].stop > pixels.shape[pair[0]],
-    )
-    for axis, span in spans:
+    spans = [(-3, rows), (-2, columns)]
+    for axis, span in spans if rows_fit else reversed(spans):
         pixels = _mirrored_span(pixels, axis, span)
     return pixels.movedim(-1, -3).view(images.dtype)
 
@@ -78,3 +80,8 @@ def may_fall_under(values: Tensor, level: float) -> bool:
 def joined(parts: Sequence[Tensor]) -> Tensor:
     """`torch.cat`, without copying a lone part."""
     return torch.cat(list(parts)) if len(parts) > 1 else parts[0]
+
+
+def per_sample(values: Sequence[float | None], device: torch.device) -> Tensor:
+    """Float32 numbers that broadcast over a batch of images."""
+    return torch.from_numpy(np.array(values, np.float32).reshape(-1, 1, 1, 1)).to(device)

@@ -10,7 +10,7 @@ from rsbench.pixels import PEAKS, new_image, to_unit
 from rsbench.synth.colour import encode_, respond_, to_linear
 from rsbench.synth.isp import BORDER, Sensor
 from rsbench.synth.noise import RandomLevels, normal
-from rsbench.synth.operations import is_blank, may_reach, mirrored_window
+from rsbench.synth.operations import is_blank, may_reach, mirrored_window, per_sample
 from rsbench.synth.parameters import Parameters
 from rsbench.synth.variants import Variant
 
@@ -63,7 +63,7 @@ def render_blur(
             return respond_(developed, variant.camera.response)[:, :, : height - top, :width]
         band = encode_(linear)
         if variant.noise == "gaussian":
-            deviations = _per_sample([drawn.gaussian_std for drawn in parameters], band)
+            deviations = per_sample([drawn.gaussian_std for drawn in parameters], band.device)
             band = _restore_(band.addcmul_(normal(random.like(band)), deviations).clamp_(0, 1), clipped)
         return band
 
@@ -95,13 +95,9 @@ def _saturate(
     if real is not None:
         return torch.where(mask.float() > 0, to_linear(real), linear)
     alphas = [(drawn.alpha or 0) / PEAKS.get(mask.dtype, 1) for drawn in parameters]
-    return linear.addcmul_(mask.float(), _per_sample(alphas, linear)).clamp_(0, 1)
+    return linear.addcmul_(mask.float(), per_sample(alphas, linear.device)).clamp_(0, 1)
 
 
 def _restore_(image: Tensor, clipped: Tensor | None) -> Tensor:
     """A clipped sensor site has no noise, so white goes back wherever the blur reached it."""
     return image if clipped is None else torch.maximum(image, clipped, out=image)
-
-
-def _per_sample(values: Sequence[float | None], like: Tensor) -> Tensor:
-    return like.new_tensor(values).view(-1, 1, 1, 1)
