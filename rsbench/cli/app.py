@@ -1,6 +1,5 @@
 """The `rsbench` command, and how failures reach the user."""
 
-import atexit
 import errno
 import gc
 import io
@@ -61,8 +60,6 @@ def main() -> None:
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     # Imports and result files make many objects and hardly any cycles, so look for those less often.
     gc.set_threshold(50_000)
-    # Nor is there a point in collecting the libraries' objects on the way out.
-    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
