@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from rsbench.baselines.checkpoints import STATE_NAME, WEIGHTS_NAME, RunInfo, read_run_info
 from rsbench.baselines.recipe import RUNTIME_KEYS
+from rsbench.errors import InputError
 from rsbench.loaders import LocalDataset
 from rsbench.outputs import check_output_folder, check_same_settings, exclusive, write_atomic
 
@@ -17,22 +17,16 @@ _OTHER_RUN_REMEDY = (
 )
 
 
-@dataclass(frozen=True)
 class RunFolder:
-    path: Path
-
-    @property
-    def state_path(self) -> Path:
-        return self.path / STATE_NAME
-
-    def earlier_run(self) -> RunInfo | None:
-        return read_run_info(self.state_path)
+    def __init__(self, path: Path) -> None:
+        self.path, self.state_path = path, path / STATE_NAME
+        self.earlier = read_run_info(self.state_path)
 
     def check(self, info: RunInfo, local: LocalDataset) -> None:
         """Refuse to write over anything but the very same run."""
         for top in local.top_folders:
             check_output_folder(self.path, _RECIPE_NAME, top)
-        earlier = self.earlier_run() or read_run_info(self.path / WEIGHTS_NAME)
+        earlier = self.earlier or read_run_info(self.path / WEIGHTS_NAME)
         if earlier is None:
             return
         # A key that a later release adds to recipes does not keep an earlier run from resuming.
@@ -49,6 +43,11 @@ class RunFolder:
         from torch.utils.tensorboard import SummaryWriter
 
         with exclusive(self.path):
+            # The checkpoint was checked and read before the lock was held.
+            if read_run_info(self.state_path) != self.earlier:
+                raise InputError(
+                    f"Another rsbench run wrote to {self.path} meanwhile. Run this command again."
+                )
             write_atomic(self.path / _RECIPE_NAME, info.model_dump_json(indent=2, exclude={"step"}) + "\n")
             # Steps after the checkpoint are about to be repeated, so their earlier records are hidden.
             with SummaryWriter(

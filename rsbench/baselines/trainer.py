@@ -56,7 +56,7 @@ class Trainer:
                 f"A batch of {recipe.batch_size} does not divide among {self.ranks} ranks. Set batch_size."
             )
         self.folder = RunFolder(out)
-        earlier = self.folder.earlier_run()
+        earlier = self.folder.earlier
         self.network, name, shape = _starting_network(recipe, earlier)
         if recipe.crop % self.network.size_multiple:
             raise InputError(

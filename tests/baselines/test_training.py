@@ -258,3 +258,12 @@ def test_reproduce_prints_measured_beside_published(data, cli, tmp_path):
     assert all(
         part in text for part in ("measured", "32.06", "0.8322", "Table 1, row 10", "Not a reproduction")
     )
+
+
+def test_a_run_that_another_overtook_while_starting_writes_nothing(data, tmp_path):
+    late = trainer.Trainer(load_recipe("srn", TINY | {"seed": 1}), tmp_path / "run", data)
+    train(load_recipe("srn", TINY), tmp_path / "run", data)
+    finished = (tmp_path / "run/model.safetensors").read_bytes()
+    with pytest.raises(InputError, match="Another rsbench run"):
+        late.run()
+    assert (tmp_path / "run/model.safetensors").read_bytes() == finished
