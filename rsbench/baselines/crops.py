@@ -15,6 +15,7 @@ from functools import lru_cache
 
 import cv2
 import numpy as np
+import torch
 from torch import Tensor
 
 from rsbench.baselines.conditioning import Window
@@ -63,6 +64,8 @@ class CropStream:
         """This rank's crops for each step, cut in the background a round ahead."""
         starts = [first, *range((first // self._round + 1) * self._round, last, self._round), last]
         stopping = threading.Event()
+        # PyTorch fixes a thread's count when it first asks. Asked later, it could be a worker's 1.
+        torch.get_num_threads()
         with ThreadPoolExecutor(1) as background:
             try:
                 coming = background.submit(self._cut_round, range(*starts[:2]), stopping)

@@ -267,3 +267,17 @@ def test_a_run_that_another_overtook_while_starting_writes_nothing(data, tmp_pat
     with pytest.raises(InputError, match="Another rsbench run"):
         late.run()
     assert (tmp_path / "run/model.safetensors").read_bytes() == finished
+
+
+def test_the_crop_workers_leave_the_trainer_its_threads(data, tmp_path):
+    recipe = TINY | {"steps": 40, "network.blocks": 1, "validation_images": 0}
+    script = (
+        "import sys, torch; from rsbench.baselines import load_recipe, train;"
+        f"train(load_recipe('mimo-unet', {recipe}), *sys.argv[1:]); print(torch.get_num_threads())"
+    )
+    environment = os.environ | {"OMP_NUM_THREADS": "2"}
+    counts = [
+        subprocess.check_output([sys.executable, "-c", program, tmp_path, data], env=environment)
+        for program in (script, "import torch; print(torch.get_num_threads())")
+    ]
+    assert counts[0] == counts[1]
