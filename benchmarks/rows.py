@@ -85,4 +85,7 @@ def _commands(group: Any, prefix: str = "") -> Iterator[str]:
 
 
 def _duration(seconds: float) -> str:
-    return f"{seconds:.3g} s" if seconds >= 1 else f"{1000 * seconds:.3g} ms"
+    for unit, length in (("h", 3600), ("min", 60), ("s", 1)):
+        if seconds >= 0.999 * length:
+            return f"{seconds / length:.3g} {unit}"
+    return f"{1000 * seconds:.3g} ms"

@@ -101,10 +101,9 @@ def defocused_cells(image: Tensor, lens: Lens, disparity: float) -> Iterator[tup
         top, left = (side.start // cell for side in place)
         down, across = (ramp[: side.stop - side.start] for side in place)
         upper, lower = (
-            torch.lerp(*tiling.convolved(spectrum, kernel_spectra(row)[left : left + 2], place), across)
-            for row in (top, top + 1)
+            tiling.convolved(spectrum, kernel_spectra(row)[left : left + 2], place) for row in (top, top + 1)
         )
-        return upper.lerp_(lower, down[:, None])
+        return upper[0].lerp_(upper[1], across).lerp_(lower[0].lerp_(lower[1], across), down[:, None])
 
     for place in tiling:
         light = to_linear(tiling.cut(image, place))
