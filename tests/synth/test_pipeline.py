@@ -1,3 +1,4 @@
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -155,6 +156,21 @@ def test_the_whole_batch_path_of_gpus_agrees_with_the_cpus(monkeypatch, variant)
     actual = synth.from_image(images, [0, 1, 2], margin=4)
     assert (actual.blur - expected.blur).abs().mean() < 1e-5
     torch.testing.assert_close(actual.mask, expected.mask)
+
+
+@pytest.mark.parametrize("variant", OWN_DATA_VARIANTS)
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.uint16])
+def test_off_the_cpu_no_value_is_read_back(monkeypatch, variant, dtype):
+    """Meta tensors hold no values, so anything that would stall a GPU fails."""
+    monkeypatch.setattr(RandomLevels, "__init__", lambda self, seeds, device: None)
+    monkeypatch.setattr(
+        RandomLevels, "like", lambda self, images: torch.empty_like(images, dtype=torch.int32)
+    )
+    monkeypatch.setattr(synthesizer, "repeatable", nullcontext)
+    images = torch.empty((3, 3, 33, 41), dtype=dtype, device="meta")
+    for margin, size in ((0, (33, 41)), (4, (25, 33))):
+        blur = Synthesizer(variant).from_image(images, [0, 1, 2], margin=margin).blur
+        assert (blur.is_meta, blur.shape) == (True, (3, 3, *size))
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
