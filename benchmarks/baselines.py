@@ -8,7 +8,6 @@ import os
 import subprocess
 import sys
 import time
-import tomllib
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from itertools import product
@@ -20,7 +19,7 @@ import torch
 from safetensors.torch import load_file
 
 from benchmarks.data import linked_rsblur, read_rgb, seconds_on_all_cores, small_rsblur
-from benchmarks.rows import Row, Size, floor_row
+from benchmarks.rows import Row, Size, floor_row, toml_row
 from benchmarks.stepwise_synthesis import stepwise
 from benchmarks.timing import Run, best_seconds, print_table, run_rsbench, start_up_seconds, work_folder
 from rsbench.baselines import MODELS, Recipe, Restorer, load_model, load_recipe, predict, train
@@ -225,15 +224,7 @@ def rows(scratch: Path) -> Iterator[Row]:
     )
     tiny = {"steps": 10, "batch_size": 2, "crop": 64, "network.width": 8, "network.blocks": 1}
     yield from workflow_rows(scratch / "small", "small", small_rsblur(), tiny)
-    parsing = best_seconds(lambda: tomllib.loads(_RECIPE.read_text()), 20)
-    yield floor_row(
-        "load_recipe()",
-        "small",
-        "a paper's row",
-        best_seconds(partial(load_recipe, _RECIPE), 20),
-        "tomllib",
-        parsing,
-    )
+    yield toml_row("load_recipe()", "a paper's row", load_recipe, _RECIPE)
 
 
 if __name__ == "__main__":

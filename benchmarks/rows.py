@@ -1,12 +1,14 @@
 """One measurement beside its peer or floor, and the list of what must be measured."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import tomllib
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal
 
 import typer
 
-from benchmarks.timing import Run, print_table, start_up_seconds
+from benchmarks.timing import Run, best_seconds, print_table, start_up_seconds
 from rsbench.cli.app import app
 
 Size = Literal["small", "large"]
@@ -48,6 +50,12 @@ def floor_row(entry: str, size: Size, given: str, ours: float | Run, floor: str,
 def start_up_row(entry: str, given: str, run: Run, modules: str) -> Row:
     """On a small input, a command's floor is importing the libraries that do its work."""
     return floor_row(entry, "small", given, run, "imports", start_up_seconds(f"typer, {modules}"))
+
+
+def toml_row(entry: str, given: str, load: Callable[[Path], object], path: Path) -> Row:
+    """The floor of reading a settings file is parsing it."""
+    parsing = best_seconds(lambda: tomllib.loads(path.read_text()), 20)
+    return floor_row(entry, "small", given, best_seconds(lambda: load(path), 20), "tomllib", parsing)
 
 
 def print_rows(title: str, rows: Iterable[Row]) -> None:

@@ -1,6 +1,5 @@
 """Synthesis beside plain PyTorch, SciPy and OpenCV."""
 
-import tomllib
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -12,6 +11,7 @@ import torch
 from torch import Tensor
 
 import rsbench
+from benchmarks.baselines import synchronised_seconds
 from benchmarks.data import (
     enlarged,
     linked_rsblur,
@@ -20,7 +20,7 @@ from benchmarks.data import (
     small_rsblur,
 )
 from benchmarks.plain_exposure import plain_average, plain_bokeh, plain_shake
-from benchmarks.rows import Row, floor_row, start_up_row
+from benchmarks.rows import Row, floor_row, start_up_row, toml_row
 from benchmarks.stepwise_synthesis import compact, stepwise
 from benchmarks.timing import (
     SAMPLES,
@@ -118,28 +118,16 @@ def exposure_rows() -> Iterator[Row]:
             own, other = side_by_side([ours, theirs], repeats, rounds=3)
             yield Row(entry, size, given, own, "plain", other)
     path = Path(rsbench.__file__).parent / "synth/cameras/rsblur.toml"
-    parsing = best_seconds(lambda: tomllib.loads(path.read_text()), 20)
-    yield floor_row(
-        "get_variant()",
-        "small",
-        "a camera file",
-        best_seconds(partial(get_variant, path), 20),
-        "tomllib",
-        parsing,
-    )
+    yield toml_row("get_variant()", "a camera file", get_variant, path)
 
 
 def gpu_rows() -> list[list[str]]:
     batch = to_tensor(np.stack([enlarged("gopro-1", "blur")[:264, :264]] * 16)).cuda()
-
-    def synchronised(function: partial) -> float:
-        return best_seconds(lambda: (function(), torch.cuda.synchronize()), 20)
-
     calls = {
         "camera, 16 crops": partial(SYNTH.from_base, batch, batch, batch, range(16), margin=4),
         "kernels and camera, 16 crops": partial(SYNTH.from_image, batch, range(16), margin=4),
     }
-    return [[name, f"{1000 * synchronised(call):.1f}"] for name, call in calls.items()]
+    return [[name, f"{1000 * synchronised_seconds(call):.1f}"] for name, call in calls.items()]
 
 
 def write_video(path: Path, frames: int) -> None:

@@ -66,15 +66,13 @@ def run_rsbench(
     return Run(time.perf_counter() - start, peak / 1e6)
 
 
-def best_run(
-    *words: object, cwd: Path, env: Mapping[str, str] | None = None, expected_status: int = 0
-) -> Run:
+def best_run(*words: object, cwd: Path, expected_status: int = 0) -> Run:
     """The quickest of three runs of a short command, each in a new working folder with a home of its own."""
     runs = []
     for _ in range(3):
         folder = Path(tempfile.mkdtemp(dir=cwd))
-        own_env = {"RSBENCH_HOME": str(folder / "home"), **(env or {})}
-        runs.append(run_rsbench(*words, env=own_env, cwd=folder, expected_status=expected_status))
+        env = {"RSBENCH_HOME": str(folder / "home")}
+        runs.append(run_rsbench(*words, env=env, cwd=folder, expected_status=expected_status))
     return min(runs, key=lambda run: run.seconds)
 
 

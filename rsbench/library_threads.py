@@ -8,16 +8,20 @@ from contextlib import contextmanager
 @contextmanager
 def one_torch_thread() -> Iterator[None]:
     """Vectorised kernels round the ends of each thread's share differently, so exact bytes need one."""
-    before = {name: count for name, count in thread_counts().items() if name == "torch"}
-    set_thread_counts(dict.fromkeys(before, 1))
+    import torch
+
+    if (before := torch.get_num_threads()) == 1:
+        yield
+        return
+    torch.set_num_threads(1)
     try:
         yield
     finally:
-        set_thread_counts(before)
+        torch.set_num_threads(before)
 
 
 def thread_counts() -> dict[str, int]:
-    """Thread counts of the libraries that are loaded; this module loads neither of them."""
+    """Thread counts of the libraries that are loaded; neither is loaded for this."""
     getters = {"cv2": "getNumThreads", "torch": "get_num_threads"}
     found = {name: getattr(sys.modules.get(name), getter, None) for name, getter in getters.items()}
     return {name: getter() for name, getter in found.items() if getter}

@@ -12,7 +12,7 @@ from rsbench.images import Pixels, encode_image, quantize, read_image, to_eight_
 from rsbench.leaderboard.plots import data_url
 from rsbench.parallel import parallel_map
 from rsbench.scoring.metrics import psnr
-from rsbench.scoring.pairs import as_compared
+from rsbench.scoring.pairs import Planes, as_compared
 from rsbench.scoring.protocols import get_protocol
 from rsbench.scoring.result import PSNR_CAP_DB, ImageScores, Result
 from rsbench.scoring.stored import StoredFile
@@ -85,24 +85,23 @@ class Gallery:
 
     def _input_quality(self, key: str) -> float:
         files = self._samples[key].files
-        decibels, _ = self._errors(key, read_image(files["input"]), read_image(files["target"]))
+        decibels, _ = self._compare(key, read_image(files["input"]), read_image(files["target"]))
         return min(decibels, PSNR_CAP_DB)
 
-    def _errors(self, key: str, image: Pixels, target: Pixels) -> tuple[float, Pixels]:
-        """PSNR, and each pixel's error in 8-bit levels, after the protocol's alignment."""
+    def _compare(self, key: str, image: Pixels, target: Pixels) -> tuple[float, Planes]:
+        """PSNR, and the two images after the protocol's alignment."""
         if image.shape != target.shape:
             raise InputError(
                 f"The files of {key} differ in size from those that were scored. Score them again."
             )
-        (ours, theirs, peak), alignment = as_compared(image, target, self._protocol, self._run.result.metrics)
-        levels = np.abs(ours.astype(np.float32) - theirs).mean(0) * (255 / peak)
-        return psnr(ours, theirs, peak, alignment.valid if alignment else None), levels
+        planes, alignment = as_compared(image, target, self._protocol, self._run.result.metrics)
+        return psnr(*planes, alignment.valid if alignment else None), planes
 
     def _card(self, choice: tuple[str, str]) -> Card:
         key, remark = choice
         files, scores = self._samples[key].files, self._images[key]
         target, after = read_image(files["target"]), self._run.files[key].decode()
-        decibels, errors = self._errors(key, after, target)
+        decibels, planes = self._compare(key, after, target)
         if scores.psnr is not None and not math.isclose(decibels, scores.psnr, abs_tol=0.05):
             raise InputError(
                 f"{self._run.files[key]} or its target has changed since it was scored. Score it again."
@@ -111,6 +110,7 @@ class Gallery:
             label, before = self._base.name, self._base.files[key].decode()
         else:
             label, before = ("input", read_image(files["input"])) if "input" in files else ("target", target)
+        errors = _error_levels(planes)
         window = _worst_window(errors)
         crops = {f"before: {label}": before, f"after: {self._run.name}": after, "target": target}
         heat = cv2.applyColorMap(
@@ -129,6 +129,11 @@ class Gallery:
             details={name: _url(image[window], ".png") for name, image in crops.items()},
             error_map=_url(heat[..., ::-1], ".jpg"),
         )
+
+
+def _error_levels(planes: Planes) -> Pixels:
+    """Each pixel's error, in 8-bit levels."""
+    return np.abs(planes.prediction.astype(np.float32) - planes.target).mean(0) * (255 / planes.peak)
 
 
 def _worst_window(errors: Pixels) -> tuple[slice, slice]:

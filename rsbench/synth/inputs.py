@@ -18,9 +18,9 @@ MIN_SIDE = 4
 @contextmanager
 def repeatable(like: Tensor) -> Iterator[None]:
     """Float32 whatever the caller's autocast, and the same bytes whatever its thread count."""
-    # On a crop their cost shows, so each is entered only where it would change something.
     device = like.device.type
-    threads = one_torch_thread() if like.is_cpu and torch.get_num_threads() > 1 else nullcontext()
+    threads = one_torch_thread() if like.is_cpu else nullcontext()
+    # On a crop, even the cost of entering autocast shows.
     precision = torch.autocast(device, enabled=False) if torch.is_autocast_enabled(device) else nullcontext()
     with torch.no_grad(), precision, threads:
         yield
