@@ -22,7 +22,7 @@ from rsbench.baselines.prediction.inference import MIN_TILE, Restorer
 from rsbench.baselines.weights.loading import load_model
 from rsbench.common.files import StrPath
 from rsbench.common.progress import notify
-from rsbench.common.userfiles import validate
+from rsbench.common.userfiles import parse_size, validate
 from rsbench.errors import InputError
 from rsbench.scoring.result import Cost
 
@@ -50,7 +50,7 @@ def cost(
     weights: StrPath | None, model: str | None, keywords: Mapping[str, Any], size: str, timed: bool
 ) -> tuple[str, Cost]:
     """The network's name and cost. Weights are not needed, since no picture is kept."""
-    shape, device = _parse_size(size), best_device()
+    shape, device = parse_size(size, MIN_TILE, _LONGEST_SIDE), best_device()
     if weights is not None:
         loaded = load_model(weights, model, keywords)
         name, network = loaded.name, loaded.network
@@ -83,16 +83,6 @@ def cost_text(name: str, cost: Cost) -> str:
 
 def size_text(size: Size) -> str:
     return f"{size[1]}x{size[0]}"
-
-
-def _parse_size(text: str) -> Size:
-    match = re.fullmatch(r"\s*([0-9]{1,9})\s*(?:[xX*,\u00d7]\s*([0-9]{1,9}))?\s*", text)
-    sides = (int(match[2] or match[1]), int(match[1])) if match else (0, 0)
-    if not all(MIN_TILE <= side <= _LONGEST_SIDE for side in sides):
-        raise InputError(
-            f"--size {text} is not WIDTHxHEIGHT, each {MIN_TILE} to {_LONGEST_SIDE}. Write 1920x1200."
-        )
-    return sides
 
 
 def time_passes(restorer: Restorer, device: torch.device, size: Size) -> float:

@@ -99,7 +99,11 @@ def fingerprint(path: Path) -> str:
     try:
         return _fingerprint(path, file_version(path))
     except OSError as error:
-        raise InputError(f"{path}: {error.strerror}. Check the path and its permissions.") from None
+        raise unreadable(path, error) from None
+
+
+def unreadable(path: Path, error: OSError) -> InputError:
+    return InputError(f"{path}: {error.strerror}. Check the path and its permissions.")
 
 
 @lru_cache(maxsize=256)

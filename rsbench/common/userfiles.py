@@ -143,3 +143,14 @@ def _table_rows(path: Path, columns: Sequence[str], reader: Any) -> dict[int, di
 def escape_markdown(text: str) -> str:
     escaped = re.sub(r"([\\`*_\[\]|~$#])", r"\\\1", one_line(text))
     return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def parse_size(text: str, least: int, most: int) -> tuple[int, int]:
+    """The height and width of a `--size`. One number is a square."""
+    match = re.fullmatch(r"\s*([0-9]{1,9})\s*(?:[xX*,\u00d7]\s*([0-9]{1,9}))?\s*", text)
+    sides = (int(match[2] or match[1]), int(match[1])) if match else (0, 0)
+    if not all(least <= side <= most for side in sides):
+        raise InputError(
+            f"--size {text} is not WIDTHxHEIGHT, each {least} to {most}. Write it like 1920x1200."
+        )
+    return sides

@@ -16,7 +16,7 @@ from rsbench.common.userfiles import read_text
 from rsbench.errors import InputError, bullets, choose, counted
 from rsbench.loaders.dataset import SPLIT_SPELLINGS, Dataset, HubArchive, Role, Sample, Split
 from rsbench.loaders.finding.discovery import discover, top_folders
-from rsbench.loaders.finding.generated import is_generated, open_generated
+from rsbench.loaders.finding.generated import is_generated, open_generated, read_manifest
 from rsbench.loaders.finding.own_pairs import (
     DESCRIPTION_NAME,
     Description,
@@ -69,7 +69,7 @@ def open_dataset(
         name
         and root is not None
         and is_generated(absolute(root))
-        and name == open_generated(absolute(root))[0].name
+        and name == read_manifest(absolute(root)).name
     ):
         name = None
     if name is not None:

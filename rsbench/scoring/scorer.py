@@ -13,13 +13,14 @@ from rsbench.common.images.levels import Pixels, quantize
 from rsbench.common.journal import JournalEntry
 from rsbench.errors import InputError
 from rsbench.loaders import Sample
+from rsbench.loaders.finding.own_pairs import DESCRIPTION_NAME
 from rsbench.scoring.jit import SCORING_DIGEST
 from rsbench.scoring.metrics import METRICS
 from rsbench.scoring.metrics.choosing import Choice, choose_metrics
 from rsbench.scoring.metrics.record import Metric, Options
 from rsbench.scoring.pairs import MetricError, score_pair
 from rsbench.scoring.predictions.stored import StoredFile
-from rsbench.scoring.protocols import WITHOUT_TARGETS, Protocol, get_protocol
+from rsbench.scoring.protocols import PROTOCOLS, WITHOUT_TARGETS, Protocol, get_protocol
 from rsbench.scoring.result import Bits, PairScores
 from rsbench.scoring.targets import Targets
 
@@ -108,6 +109,11 @@ def make_scorer(
     options, dataset = options or Options(), truth and truth.dataset
     if truth is None:
         return Scorer(WITHOUT_TARGETS, _needing_no_target(metrics, options))
+    if dataset and not protocol and dataset.protocol not in PROTOCOLS:
+        raise InputError(
+            f"{dataset.name} is described with the protocol {dataset.protocol!r}, which does not exist. In "
+            f"its {DESCRIPTION_NAME}, or with `rsbench data add`, name one of: {', '.join(PROTOCOLS)}."
+        )
     recipe = get_protocol(protocol or (dataset.protocol if dataset else "plain"))
     if metrics is None:
         usual = dataset.metrics if dataset else ("psnr", "ssim")

@@ -22,6 +22,8 @@ from rsbench.scoring.result import (
     Scores,
 )
 
+STAND_IN_NOTE = "Stand-in data: these scores say nothing about any real dataset."
+
 Groups = dict[str, list[tuple[ImageScores, Scores]]]
 
 
@@ -129,7 +131,7 @@ def caveats(result: Result) -> list[str]:
     """What a reader must know before quoting the numbers."""
     notes = []
     if result.stand_in:
-        notes.append("Stand-in data: these scores say nothing about any real dataset.")
+        notes.append(STAND_IN_NOTE)
     if not result.complete:
         notes.append(
             f"INCOMPLETE: {counted(len(result.images), 'image')} scored, and the whole set has "

@@ -19,6 +19,7 @@ from rsbench.baselines.networks.conditioning import position_map
 from rsbench.baselines.ranks import Ranks
 from rsbench.baselines.training import trainer
 from rsbench.baselines.training.crops import CropStream, Sampling
+from rsbench.baselines.training.recipe import hide_paths
 from rsbench.baselines.training.training_set import open_training_set
 from rsbench.baselines.weights.checkpoints import read_run_info
 from rsbench.common.images.files import write_image
@@ -274,3 +275,16 @@ def test_the_crop_workers_leave_the_trainer_its_threads(data, tmp_path):
         for program in (script, "import torch; print(torch.get_num_threads())")
     ]
     assert counts[0] == counts[1]
+
+
+def test_numbered_pairs_of_your_own_are_not_taken_for_betd(tmp_path):
+    for role in ("input", "target"):
+        write_image(tmp_path / f"mine/train/{role}/00001.png", texture(0))
+    recipe = load_recipe("ebokehnet-s", TINY | {"network.conditioned": False})
+    assert train(recipe, tmp_path / "run", tmp_path / "mine").trained_on == "mine"
+
+
+def test_a_path_is_hidden_at_any_depth():
+    keywords = {"a": [{"file": "/home/kim/a.pth"}], "b": {"c": [["/home/kim"]]}, "d": [1, "x/y"]}
+    assert "kim" not in str(hidden := hide_paths(keywords))
+    assert hidden["d"] == [1, "x/y"]

@@ -13,6 +13,8 @@ from rsbench.scoring.summaries import digest_of_targets
 from tests.leaderboard.results import made_up_result
 from tests.trees import blurred, make_tree, official_ids
 
+COST = {"parameters": 1, "size": "8x8", "macs": 1, "macs_256": 1, "device": "cpu"}
+
 
 @pytest.fixture
 def submission(cli, tmp_path):
@@ -77,6 +79,10 @@ def test_pinned_targets(cli, submission, tmp_path):
         (lambda s: s["images"][0].update(coverage=-0.5), "coverage of -0.5"),
         (lambda s: s["images"][0].pop("coverage"), "coverage of None"),
         (lambda s: s["images"][0].update(prediction="/home/kim/a.png"), "absolute path"),
+        (lambda s: s["images"][0].update(meta={"from": "C:/Users/kim"}), "`images` holds an absolute path"),
+        (lambda s: s.update(trained_on="mine (/home/kim/pairs)"), "`trained_on` holds an absolute path"),
+        (lambda s: s.update(cost=COST | {"notes": ["See '/home/kim/net.py'."]}), "`cost` holds an absolute"),
+        (lambda s: s.update(cost=COST | {"device": "file:///home/kim/gpu"}), "`cost` holds an absolute"),
         (lambda s: s["metrics"]["psnr"].update(cap=1000), "not the standard one"),
         (lambda s: s.update(protocol="plain"), "Its protocol is"),
         (lambda s: s.update(signature=s["signature"].replace(".v1", ".v0")), "rsblur.v0, not the current"),

@@ -141,3 +141,20 @@ def test_a_root_that_was_passed_is_described(tmp_path, cli, command, dataset):
     assert "looked for" in message
     assert "found 1 image, such as photos/a.png" in message
     assert not any(advice in message for advice in ("pass --root", "download"))
+
+
+def test_a_number_is_one_group_however_a_spreadsheet_wrote_it(tmp_path):
+    write_pairs(tmp_path, [("test", 3)])
+    (tmp_path / "metadata.csv").write_text("id,iso,firmware\n000,800,2.0\n001,800.0,2.1\n002,100,2.10\n")
+    assert [list(meta.values()) for _, _, meta, _ in listing(tmp_path)] == [
+        ["800", "2.0"],
+        ["800", "2.1"],
+        ["100", "2.10"],
+    ]
+
+
+def test_an_unknown_protocol_is_traced_to_its_file(tmp_path):
+    write_pairs(tmp_path, [("test", 1)])
+    (tmp_path / "rsbench.toml").write_text('protocol = "aligned"')
+    with pytest.raises(rsbench.InputError, match=r"'aligned'.*rsbench\.toml"):
+        rsbench.evaluate(tmp_path / "test/input", root=tmp_path)

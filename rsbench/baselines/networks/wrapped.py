@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
+from rsbench.baselines.hardware import own_randomness
 from rsbench.baselines.networks.base import Context, Network, evaluating
 from rsbench.common.progress import notify
 from rsbench.common.user_code import blaming
@@ -87,8 +88,7 @@ class Wrapped(Network):
             image = torch.rand(1, 3, height, width, generator=generator).to(device)
             return image, self(image, Context())[-1]
 
-        forked = torch.random.fork_rng([device] if device.type == "cuda" else [])
-        with forked, evaluating(self), torch.inference_mode(False), torch.no_grad():
+        with own_randomness(device), evaluating(self), torch.inference_mode(False), torch.no_grad():
             image, output = self._find_sizes(trial)
             if self._runs_with_channels_last(image, output, to_train):
                 self.layout = torch.channels_last

@@ -230,10 +230,13 @@ def without_paths(recipe: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def hide_paths(value: Any) -> Any:
+    """A list goes as a whole, so that what is left is never taken for the original."""
     if isinstance(value, dict):
         return {key: hide_paths(inner) for key, inner in value.items()}
-    parts = value if isinstance(value, list) else [value]
-    return LOCAL_PATH if any(isinstance(part, str) and os.path.isabs(part) for part in parts) else value
+    if isinstance(value, list | tuple):
+        return LOCAL_PATH if any(hide_paths(part) != part for part in value) else value
+    is_path = isinstance(value, os.PathLike) or (isinstance(value, str) and os.path.isabs(value))
+    return LOCAL_PATH if is_path else value
 
 
 def network_keywords(assignments: Sequence[str]) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from rich import filesize
 from torch import Tensor, nn
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
-from rsbench.baselines.hardware import has_fast_bfloat16, run_network
+from rsbench.baselines.hardware import has_fast_bfloat16, own_randomness, run_network
 from rsbench.baselines.models import MODELS, get_architecture
 from rsbench.baselines.networks.conditioning import lens_inputs
 from rsbench.baselines.networks.shapes import OwnShape
@@ -178,7 +178,7 @@ class Trainer:
         with ExitStack() as stack:
             # Every batch has one shape, so cuDNN's search for its fastest kernels pays off.
             stack.enter_context(changed(torch.backends.cudnn, "benchmark", True))
-            stack.enter_context(_own_randomness(self.device))
+            stack.enter_context(own_randomness(self.device))
             stack.enter_context(torch.enable_grad())
             log = stack.enter_context(self.folder.writing(self.info)) if is_first else None
             advance = stack.enter_context(progress_bar("Training", steps, show=is_first, done=self.step))
@@ -326,13 +326,15 @@ def _open_dataset(recipe: Recipe, root: StrPath | None) -> LocalDataset:
     local = open_dataset(recipe.dataset, root, recipe.split or "train", "all" if recipe.variant else "pairs")
     # The dataset of a model's paper is only a default, which the user's own folder overrides.
     is_default = recipe.model in MODELS and recipe.dataset == MODELS[recipe.model].recipe.get("dataset")
-    return open_dataset(None, root) if root is not None and is_default and local.is_empty else local
+    # Numbered pairs of the user's own have BETD's names, but none of its lenses.
+    is_other = local.is_empty or not any(s.meta for samples in local.samples.values() for s in samples)
+    return open_dataset(None, root) if root is not None and is_default and is_other else local
 
 
 def _starting_model(recipe: Recipe, earlier: RunInfo | None, device: torch.device) -> Model:
     """Weights to fine-tune bring their own architecture, unless the user's code builds it."""
     own = recipe.network if isinstance(recipe.network, OwnShape) else None
-    with _own_randomness(device):
+    with own_randomness(device):
         _seed(recipe.seed, device)
         if recipe.init and not earlier:
             lenses = getattr(recipe.network, "conditioned", True)
@@ -356,10 +358,6 @@ def _starting_model(recipe: Recipe, earlier: RunInfo | None, device: torch.devic
             start = Model(architecture.name, architecture.build(shape), shape)
         start.network.place(device).get_ready(device, to_train=True)
     return start
-
-
-def _own_randomness(device: torch.device) -> Any:
-    return torch.random.fork_rng([device] if device.type == "cuda" else [])
 
 
 def _seed(seed: int, device: torch.device) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
+from rsbench.common.files import unreadable
 from rsbench.common.images.folders import evenly_spaced
 from rsbench.common.images.formats import MAX_PIXELS, Header, decode, read_header
 from rsbench.common.images.levels import Pixels, bits_of_set, to_float
@@ -27,7 +28,7 @@ def image_header(path: Path) -> Header:
         with path.open("rb") as file:
             return read_header(file, path)
     except OSError as error:
-        raise _unreadable(path, error) from None
+        raise unreadable(path, error) from None
 
 
 def image_headers(paths: Iterable[Path]) -> dict[Path, Header]:
@@ -53,7 +54,7 @@ def read_bytes(path: Path) -> bytes:
         check_file_size(path.stat().st_size, path)
         return path.read_bytes()
     except OSError as error:
-        raise _unreadable(path, error) from None
+        raise unreadable(path, error) from None
 
 
 def check_file_size(size: int, name: object) -> None:
@@ -130,7 +131,3 @@ def write_image(path: Path, pixels: Pixels) -> None:
 def look_alike(first: Pixels, second: Pixels) -> bool:
     """Whether two pictures differ by no more than another release's rounding would make them."""
     return first.shape == second.shape and bool(np.abs(to_float(first) - to_float(second)).mean() < 1e-3)
-
-
-def _unreadable(path: Path, error: OSError) -> InputError:
-    return InputError(f"{path}: {error.strerror}. Check the path and its permissions.")

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Literal
 
@@ -60,10 +61,14 @@ class Entry:
 
 def training_name(text: str) -> str:
     """A dataset's title, if `text` names one and no more."""
-    titles = {
+    return _titles().get(letters_of(text), text.strip())
+
+
+@cache
+def _titles() -> dict[str, str]:
+    return {
         letters_of(name): r.title for r in DATASETS.values() for name in (r.name, r.title, f"{r.name} real")
     }
-    return titles.get(letters_of(text), text.strip())
 
 
 def entry_of(result: Result, name: str, status: Literal["submitted", "measured"] = "measured") -> Entry:

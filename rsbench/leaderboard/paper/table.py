@@ -24,6 +24,7 @@ from rsbench.leaderboard.tables import Cell, Column, Table, metric_column
 from rsbench.loaders import DATASETS
 from rsbench.loaders.dataset import UNSPLIT, is_inner_folder
 from rsbench.scoring.result import Result
+from rsbench.scoring.summaries import STAND_IN_NOTE
 
 EACH = "each"
 """For `--trained-on`: every score is of a model trained on that test set's own training split."""
@@ -280,7 +281,7 @@ def _notes(rows: Sequence[Sequence[Cell]], firsts: Sequence[Entry], matrix: bool
         cell.best for row in rows for cell in row
     )
     if any(entry.stand_in for entry in firsts):
-        notes.append("Stand-in data: these scores say nothing about any real dataset.")
+        notes.append(STAND_IN_NOTE)
     if matrix:
         return notes
     notes += ["MACs are for a 256x256 image."] * any(entry.gmacs_256 for entry in firsts)

@@ -94,12 +94,12 @@ class Gallery:
         last, planes = self._pictures.prediction(self._run, key, target)
         errors = _error_levels(planes)
         box = busiest_box(detail_of(last) if errors is None else errors, _ZOOM_SIDE)
+        others = [(run, *self._pictures.prediction(run, key, target)) for run in runs[:-1]]
         # The inputs may have been scored as a method of their own.
-        is_shown = source is not None and np.array_equal(source, runs[0].read(key))
+        is_shown = source is not None and np.array_equal(source, others[0][1] if others else last)
         has_input = source is not None and source.shape == last.shape and not is_shown
         views = [_view("input", "", source, box, None)] if source is not None and has_input else []
-        for run in runs[:-1]:
-            image, its_planes = self._pictures.prediction(run, key, target)
+        for run, image, its_planes in others:
             views.append(_view(run.name, _scores(run, key), image, box, _error_levels(its_planes)))
         views.append(_view(self._run.name, _scores(self._run, key), last, box, errors))
         right = len(views) - 1

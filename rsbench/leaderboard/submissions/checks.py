@@ -26,7 +26,7 @@ LIMITS = (
     "never saw the test set."
 )
 _NEAR_DB, _SAME_DB = 0.05, 0.002
-_ABSOLUTE_PATH = re.compile(r"""[" =](/[^/" ]+/|~/|[A-Za-z]:(\\\\|/)|\\\\\\\\)""")
+_ABSOLUTE_PATH = re.compile(r"""(["' =,;(\[]|\\[nt]|file://)(/[^/" ]+/|~/|[A-Za-z]:(\\\\|/)|\\\\\\\\)""")
 
 
 def check_submission(result: Result, source: object, pins: Pins) -> None:
@@ -101,14 +101,12 @@ def _content_faults(result: Result, dataset: Dataset, pins: Pins) -> Iterator[st
         yield "Its targets' digest disagrees with its rows. Submit the file as `evaluate` wrote it."
     if pins.get(dataset.name, {}).get(split) not in (None, result.targets_digest):
         yield "Its targets differ from the pinned ones. Run `rsbench data check`, and score it again."
-    free_text: list[object] = [
-        result.prediction_settings,
-        result.method and result.method.model_dump(),
-        result.versions,
-    ]
-    free_text += [result.name, result.unmatched, [image.prediction for image in result.images]]
-    if result.sources != Sources() or _ABSOLUTE_PATH.search(json.dumps(free_text)):
-        yield "It holds an absolute path. Remove that from the method's details or the prediction settings."
+    # Every field is searched, so that a new one cannot be forgotten. The rest of a row was checked above.
+    fields = result.model_dump(mode="json", exclude={"images"})
+    fields["images"] = [(image.prediction, image.meta, image.target_digest) for image in result.images]
+    for name, value in fields.items():
+        if _ABSOLUTE_PATH.search(json.dumps(value)) or (name == "sources" and result.sources != Sources()):
+            yield f"Its `{name}` holds an absolute path. Remove that, as submissions are public."
 
 
 @cache

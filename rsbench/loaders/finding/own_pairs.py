@@ -173,6 +173,11 @@ def with_metadata(splits: Splits, path: Path | None, is_whole: bool = True) -> t
     if faults:
         raise InputError(bullets(f"{path}: correct these lines", faults))
 
+    # A spreadsheet writes 800 as 800.0 in some rows.
+    spellings = {(name, value) for row in listed.values() for name, value in row.items()}
+    for row in listed.values():
+        row |= {k: v[:-2] for k, v in row.items() if v.endswith(".0") and (k, v[:-2]) in spellings}
+
     def labelled(split: str, sample: Sample) -> Sample:
         row = listed.get((split, sample.id), {})
         return replace(

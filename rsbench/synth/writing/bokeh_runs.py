@@ -1,7 +1,6 @@
 """`synth bokeh`: pairs in BETD's layout, from cut-outs and backgrounds."""
 
 import math
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -20,6 +19,7 @@ from rsbench.common.images.files import (
 from rsbench.common.images.folders import find_photographs
 from rsbench.common.images.tensors import to_pixels
 from rsbench.common.outputs import write_atomic
+from rsbench.common.userfiles import parse_size
 from rsbench.errors import InputError
 from rsbench.loaders.dataset import Role
 from rsbench.loaders.finding.discovery import LISTING_NAME
@@ -104,7 +104,7 @@ def synthesize_bokeh(
     bits: int | None = None,
 ) -> dict[str, int]:
     """Images with transparency or a matte are cut-outs; by default, the others are the backgrounds."""
-    source, (width, height) = absolute(source), _parse_size(size)
+    source, (height, width) = absolute(source), parse_size(size, 16, _MAX_SIDE)
     lenses = list(dict.fromkeys(Lens.parse(name).name for name in lenses))
     if len(lenses) < 2:
         raise InputError("A pair needs two lenses. Give --lens at least twice.")
@@ -155,15 +155,6 @@ def synthesize_bokeh(
         _write_meta,
     )
     return write_dataset(replace(output, blank=Manifest(task="bokeh", protocol="bokeh")), plan)
-
-
-def _parse_size(size: str) -> tuple[int, int]:
-    match = re.fullmatch(r"([0-9]{1,9}) *[x,] *([0-9]{1,9})", size.strip().lower())
-    if not match or not all(16 <= int(side) <= _MAX_SIDE for side in match.groups()):
-        raise InputError(
-            f"--size {size} is not WIDTHxHEIGHT with sides from 16 to {_MAX_SIDE}, such as 1920x1440."
-        )
-    return int(match[1]), int(match[2])
 
 
 def _write_meta(folder: Path, entries: Sequence[ListedSample]) -> None:
