@@ -288,3 +288,24 @@ def test_stretching_is_shown_and_not_ranked(tmp_path, cli):
     # So large a warp never settles, and where it ends depends on the processor's rounding.
     assert re.search(r"(?s)coverage after alignment: [78]\d\.\d%.*NOT RANKED.*a \([78]\d%\)", text)
     assert re.search(r"coverage [78]\d%", cli("leaderboard", "show", "r.json").out)
+
+
+@pytest.mark.parametrize("can_start_processes", [True, False])
+def test_the_first_run_leaves_numba_alone_if_it_can(tmp_path, can_start_processes):
+    program = (
+        "import sys, rsbench; from tests.trees import *; sys.executable += "
+        f"{'' if can_start_processes else 'x'!r};print(rsbench.score(blurred(texture(0)), texture(0)).psnr, "
+        "'numba' in sys.modules)"
+    )
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path), "RSBENCH_HOME": str(tmp_path)}
+    outcome = subprocess.run(
+        [sys.executable, "-c", program],
+        env=environment,
+        capture_output=True,
+        text=True,
+        check=True,
+        cwd=Path(__file__).parents[2],
+    )
+    psnr, loaded = outcome.stdout.split()
+    assert float(psnr) == pytest.approx(rsbench.score(blurred(texture(0)), texture(0)).psnr, abs=1e-3)
+    assert (loaded, outcome.stderr.count("Compiling")) == (str(not can_start_processes), 1)

@@ -36,7 +36,7 @@ def align(prediction: Array, target: Array, ceiling: float | None, margin: int) 
     If no homography fits, or it leaves nothing further than `margin` from the edge, the identity stands in.
     """
     fit = fit_homography(prediction, target)
-    gain = _least_squares_gain(prediction.reshape(-1, target.shape[2]), target.reshape(-1, target.shape[2]))
+    gain = gain_of(prediction, target)
     if fit.warp is not None and gain > 0:
         warped, masked, valid = resample(prediction, target, fit.warp, gain, ceiling)
         if valid[margin : -margin or None, margin : -margin or None].any():
@@ -44,6 +44,10 @@ def align(prediction: Array, target: Array, ceiling: float | None, margin: int) 
     return Alignment(
         *resample(prediction, target, np.eye(3), gain, ceiling), gain, np.eye(3), fit.iterations, True
     )
+
+
+def gain_of(prediction: Array, target: Array) -> float:
+    return _least_squares_gain(prediction.reshape(-1, target.shape[2]), target.reshape(-1, target.shape[2]))
 
 
 def resample(

@@ -65,5 +65,5 @@ def _row_error(prediction: Array, target: Array, region: Array, channel: int, y:
     for column in range(target.shape[2]):
         x = u64(column)
         difference = f32(prediction[channel, y, x]) - f32(target[channel, y, x])
-        total += difference * difference if region[y, x] else f32(0)
+        total += difference * difference * f32(region[y, x])
     return total
