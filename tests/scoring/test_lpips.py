@@ -12,6 +12,7 @@ import torch
 import rsbench
 from rsbench.common.images.files import read_image, write_image
 from rsbench.scoring.metrics import backbone_weights
+from rsbench.scoring.metrics.winograd import ConvolutionWithRelu
 from tests.servers import serving
 from tests.trees import blurred, texture
 
@@ -100,3 +101,14 @@ def test_unusable_weight_files_are_refused(tmp_path, score):
     for name, cause in causes.items():
         with pytest.raises(rsbench.InputError, match=f"{name}.*{cause}"):
             score({"a": TARGET}, lpips_weights=tmp_path / name)
+
+
+@pytest.mark.parametrize("size", [(28, 28), (29, 43), (1, 800), (802, 3), (150, 141)])
+def test_convolving_by_tiles_equals_the_plain_convolution(size):
+    torch.manual_seed(0)
+    layer, features = ConvolutionWithRelu(20, 131).requires_grad_(False), torch.randn(1, 20, *size)
+    with torch.inference_mode():
+        tiled = layer(features)
+    assert "_place_weights" in vars(layer) or not torch.backends.mkldnn.is_available()
+    expected = torch.conv2d(features, layer.weight, layer.bias, padding=1).relu()
+    torch.testing.assert_close(tiled, expected, atol=1e-4, rtol=0)

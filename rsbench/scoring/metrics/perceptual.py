@@ -16,15 +16,17 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from rsbench.common.images.tensors import upload
 from rsbench.common.library_settings import full_float32
 from rsbench.common.tensorfiles import read_tensors
 from rsbench.errors import InputError
 from rsbench.scoring.metrics.backbone_weights import BackboneWeights, find_weights
 from rsbench.scoring.metrics.record import Compared, Metric, Options
+from rsbench.scoring.metrics.winograd import ConvolutionWithRelu
 
 _MEAN = (0.485, 0.456, 0.406)
 _DEVIATION = (0.229, 0.224, 0.225)
-_CACHED_VALUES = 65_536
+_CACHED_VALUES, _BAND_ROWS = 65_536, 32
 _NEEDS = {"alex": {"min_side": 31, "bytes_per_pixel": 140}, "vgg": {"min_side": 16, "bytes_per_pixel": 1340}}
 _lock = threading.RLock()
 
@@ -55,6 +57,8 @@ class Backbone(nn.Module):
         )
         if not all(parameter.isfinite().all() for parameter in self.parameters()):
             raise InputError(f"{weights.path} holds NaN or infinite weights. Fetch it again.")
+        mean, deviation = torch.tensor([_MEAN, _DEVIATION], dtype=torch.float32).view(2, 3, 1, 1)
+        self.offset, self.scale = nn.Parameter(-mean / deviation), nn.Parameter(1 / deviation)
         self.requires_grad_(False).to(memory_format=torch.channels_last)
 
     @cached_property
@@ -65,8 +69,7 @@ class Backbone(nn.Module):
         return (weights / weights.sum()).to(self.lpips_weights[0].device)
 
     def first_stage(self, images: Tensor) -> Tensor:
-        mean, deviation = (images.new_tensor(values).view(3, 1, 1) for values in (_MEAN, _DEVIATION))
-        values = torch.addcmul(-mean / deviation, images, 1 / deviation)
+        values = torch.addcmul(self.offset, images, self.scale)
         return self.features[: min(self.taps) + 1](values.contiguous(memory_format=torch.channels_last))
 
     def stages(self, values: Tensor, smooth_pooling: bool = False) -> Iterator[Tensor]:
@@ -159,9 +162,15 @@ def _paired_stages(backbone: Backbone, pair: Compared, smooth_pooling: bool) -> 
 
 
 def _l2_pooling(features: Tensor) -> Tensor:
-    taps, channels = features.new_tensor([0.25, 0.5, 0.25]), features.shape[1]
+    taps, channels = upload(torch.tensor([0.25, 0.5, 0.25]).float(), features.device), features.shape[1]
     window = torch.outer(taps, taps).repeat(channels, 1, 1, 1)
-    return F.conv2d(features.square(), window, stride=2, padding=1, groups=channels).add_(1e-12).sqrt_()
+    # The CPU squares a band at a time, which spares it a second copy of the largest tensors.
+    height = features.shape[2]
+    rows, bands = _BAND_ROWS if features.is_cpu else height, []
+    for top in range(0, height, rows):
+        squares = features[:, :, max(0, top - 2) : top + rows].square()
+        bands.append(F.conv2d(squares, window, stride=2, padding=1, groups=channels)[:, :, bool(top) :])
+    return torch.cat(bands, 2).add_(1e-12).sqrt_()
 
 
 def _pieces(first: Tensor, second: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
@@ -200,7 +209,7 @@ def _alexnet() -> tuple[nn.Sequential, set[int]]:
     layers = [nn.Conv2d(3, 64, 11, stride=4, padding=2), nn.ReLU(inplace=True), nn.MaxPool2d(3, 2)]
     layers += [nn.Conv2d(64, 192, 5, padding=2), nn.ReLU(inplace=True), nn.MaxPool2d(3, 2)]
     for inputs, outputs in ((192, 384), (384, 256), (256, 256)):
-        layers += [nn.Conv2d(inputs, outputs, 3, padding=1), nn.ReLU(inplace=True)]
+        layers += [ConvolutionWithRelu(inputs, outputs), nn.Identity()]
     return nn.Sequential(*layers), {1, 4, 7, 9, 11}
 
 
@@ -209,7 +218,7 @@ def _vgg16() -> tuple[nn.Sequential, set[int]]:
     inputs, taps = 3, set()
     for outputs, depth in ((64, 2), (128, 2), (256, 3), (512, 3), (512, 3)):
         for _ in range(depth):
-            layers += [nn.Conv2d(inputs, outputs, 3, padding=1), nn.ReLU(inplace=True)]
+            layers += [ConvolutionWithRelu(inputs, outputs), nn.Identity()]
             inputs = outputs
         taps.add(len(layers) - 1)
         layers.append(nn.MaxPool2d(2))
