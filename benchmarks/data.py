@@ -11,7 +11,8 @@ import cv2
 import numpy as np
 
 from benchmarks.timing import SAMPLES, best_seconds, work_folder
-from rsbench.common.images.files import read_image, write_image
+from rsbench.common.images.files import read_image
+from rsbench.common.outputs import write_atomic
 from rsbench.common.parallel import parallel_map
 from rsbench.loaders import get_dataset
 from tests.trees import official_paths
@@ -65,7 +66,7 @@ def write_pairs(folder: Path, count: int) -> list[tuple[Path, Path]]:
     def write(index: int) -> None:
         if not paths[index][1].exists():
             for path, image in zip(paths[index], make_pair(index), strict=True):
-                write_image(path, image)
+                write_rgb(path, image)
 
     list(parallel_map(write, range(count)))
     return paths
@@ -81,7 +82,7 @@ def linked_rsblur(folder: Path, split: str, count: int, frames: bool = False, fi
     """Full-size samples in RSBlur's layout, and predictions, as links to 100 distinct pairs."""
     pairs = write_pairs(work_folder("scoring"), 100)
     if not (mask := work_folder("scoring") / "mask.png").exists():
-        write_image(mask, cv2.blur(saturated(enlarged("gopro-1", "sharp")), (9, 3)))
+        write_rgb(mask, cv2.blur(saturated(enlarged("gopro-1", "sharp")), (9, 3)))
     for index, sample in enumerate(get_dataset("rsblur").official_samples()[split][:count], first_pair):
         blur, sharp = pairs[index % len(pairs)]
         sources = {"input": blur, "base_blur": blur, "target": sharp, "mask": mask}
@@ -103,8 +104,8 @@ def small_rsblur() -> Path:
         blur, sharp = (enlarged(pair, name)[500:756, 800:1056] for name in ("blur", "sharp"))
         images = {"input": blur, "base_blur": blur, "target": sharp, "mask": saturated(sharp)}
         for role, path in official_paths("rsblur", sample_id).items():
-            write_image(folder / path, images[role])
-    write_image(folder / "preds" / f"{sample_id}.png", blur)
+            write_rgb(folder / path, images[role])
+    write_rgb(folder / "preds" / f"{sample_id}.png", blur)
     return folder
 
 
@@ -115,6 +116,11 @@ def saturated(image: np.ndarray) -> np.ndarray:
 def read_rgb(path: Path) -> np.ndarray:
     """How the peers decode."""
     return cv2.imread(str(path), cv2.IMREAD_COLOR_RGB)
+
+
+def write_rgb(path: Path, image: np.ndarray) -> None:
+    """As other people's files are written: rsbench reads its own faster."""
+    write_atomic(path, cv2.imencode(path.suffix, cv2.cvtColor(image, cv2.COLOR_RGB2BGR))[1].tobytes())
 
 
 def seconds_on_all_cores(function: Callable[[Any], object], items: Iterable[Any]) -> float:

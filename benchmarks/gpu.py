@@ -14,12 +14,12 @@ import numpy as np
 import torch
 
 from benchmarks.baselines import DEVICE, FAMILIES, stepper, synchronised_seconds
+from benchmarks.data import write_rgb
 from benchmarks.scoring import as_batch
 from benchmarks.timing import print_table
 from rsbench.baselines import MODELS, Restorer, load_recipe, train
 from rsbench.baselines.hardware import device_name
 from rsbench.baselines.networks.base import Context
-from rsbench.common.images.files import write_image
 from rsbench.common.images.tensors import to_tensor
 from rsbench.scoring.metrics.choosing import choose_metrics
 from rsbench.scoring.metrics.record import Options
@@ -51,8 +51,8 @@ def synthesis() -> Iterator[_Timing]:
 def training(scratch: Path) -> Iterator[_Timing]:
     """The peer has no data to load or synthesise, so any wait for those shows."""
     for seed in range(32):
-        write_image(scratch / f"pairs/train/target/{seed}.png", texture(seed, *_SIZE))
-        write_image(scratch / f"pairs/train/input/{seed}.png", blurred(texture(seed, *_SIZE)))
+        write_rgb(scratch / f"pairs/train/target/{seed}.png", texture(seed, *_SIZE))
+        write_rgb(scratch / f"pairs/train/input/{seed}.png", blurred(texture(seed, *_SIZE)))
     for model in ("srn", "mimo-unet"):
         seconds = []
         for index, steps in enumerate((2, _STEPS // 2, 3 * _STEPS // 2)):

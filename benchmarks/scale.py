@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.data import link, linked_rsblur
+from benchmarks.data import link, linked_rsblur, write_rgb
 from benchmarks.leaderboard import parsing_seconds
 from benchmarks.loaders import listing_seconds
 from benchmarks.official_recipe import official_scores
 from benchmarks.rows import Row, floor_row
 from benchmarks.scoring import seconds_per_pair
 from benchmarks.timing import run_rsbench, work_folder
-from rsbench.common.images.files import write_image
 from rsbench.common.images.folders import evenly_spaced
 from rsbench.loaders import open_dataset
 from rsbench.loaders.finding.generated import (
@@ -28,8 +27,8 @@ TEST_SET = 3360
 
 def small_dataset(folder: Path, count: int) -> None:
     for seed in range(100):
-        write_image(folder / f"originals/target{seed}.png", texture(seed, 64, 64))
-        write_image(folder / f"originals/input{seed}.png", blurred(texture(seed, 64, 64)))
+        write_rgb(folder / f"originals/target{seed}.png", texture(seed, 64, 64))
+        write_rgb(folder / f"originals/input{seed}.png", blurred(texture(seed, 64, 64)))
     entries = []
     for index in range(count):
         files = {role: f"{role}/image{index}.png" for role in ("input", "target", "mask")}

@@ -115,7 +115,7 @@ def exposure_rows() -> Iterator[Row]:
             )
             own, other = side_by_side([ours, theirs], repeats, rounds=3)
             yield Row(entry, size, given, own, "plain", other)
-    path = Path(rsbench.__file__).parent / "synth/cameras/rsblur.toml"
+    path = Path(rsbench.__file__).parent / "synth/camera/profiles/rsblur.toml"
     yield toml_row("get_variant()", "a camera file", get_variant, path)
 
 

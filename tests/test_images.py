@@ -162,3 +162,14 @@ def test_a_workers_memory_is_used_again_only_when_no_view_is_left():
 
     ((first, second, third),) = parallel_map(addresses, [None])
     assert first == third != second
+
+
+def test_a_png_has_the_same_bytes_from_any_thread_and_opens_elsewhere(monkeypatch):
+    monkeypatch.setattr(fast_png, "_PIXELS_BEFORE_A_PROCESS", 0)
+    noise = np.random.default_rng(0).integers(0, 256, (700, 330, 3), np.uint8)
+    pictures = [noise, noise[::2, ::-1], noise[:1, :1], noise[:, :1], np.zeros_like(noise)]
+    files = list(map(encode_image, pictures))
+    assert list(parallel_map(encode_image, pictures, workers=2)) == files
+    for picture, data in zip(pictures, files, strict=True):
+        np.testing.assert_array_equal(Image.open(io.BytesIO(data)), picture)
+    assert len(files[-1]) < noise.size / 50

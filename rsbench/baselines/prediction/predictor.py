@@ -202,11 +202,11 @@ class Predictor:
         then: Callable[[str], Any],
         advance: Callable[[int], None],
     ) -> list[Any]:
-        def save(job: tuple[_Input, Tensor, bool, int | None] | InputError) -> Any:
+        def save(job: tuple[_Input, Callable[[], Pixels], int | None] | InputError) -> Any:
             if isinstance(job, InputError):
                 return job
-            item, output, is_deep, tile = job
-            write_image(self._folder / item.name, self._as_stored(item, output, is_deep))
+            item, pixels, tile = job
+            write_image(self._folder / item.name, pixels())
             record(_Predicted(id=item.id, key=item.key, origin=self._inputs.origin, tile=tile))
             return then(item.id)
 
@@ -215,7 +215,7 @@ class Predictor:
                 if isinstance(read, InputError):
                     yield read
                 else:
-                    yield item, self._restore(item, read[0]), read[1], self._restorer.tile
+                    yield item, self._restore(item, *read), self._restorer.tile
                 advance(1)
 
         workers = min(default_workers(10 * _BYTES_PER_PIXEL * self._inputs.pixels), 8)
@@ -232,11 +232,15 @@ class Predictor:
         # A GPU converts faster than the floats could be sent to it.
         return to_unit(levels) if self._ranks.device.type == "cpu" else levels, pixels.itemsize == 2
 
-    def _restore(self, item: _Input, image: Tensor) -> Tensor:
+    def _restore(self, item: _Input, image: Tensor, is_deep: bool) -> Callable[[], Pixels]:
+        """Rounding is left for another thread, unless a GPU can do it, and so has less to send back."""
         image = image if image.is_floating_point() else to_unit(upload(image, self._ranks.device))
         output, seconds = timed(image.device, lambda: self._restorer.restore(image, item.lenses))
         self.passes.append((seconds, (image.shape[1], image.shape[2])))
-        return output.cpu()
+        if output.is_cpu:
+            return partial(self._as_stored, item, output, is_deep)
+        pixels = self._as_stored(item, output, is_deep)
+        return lambda: pixels
 
     def _as_stored(self, item: _Input, output: Tensor, is_deep: bool) -> Pixels:
         """With the input's own levels."""
@@ -248,10 +252,9 @@ class Predictor:
 
     def _comes_out_alike(self, sample_id: str) -> bool:
         item = self._items[sample_id]
-        image, is_deep = self._read(item)
         earlier = self._folder / item.name
         return not earlier.exists() or look_alike(
-            self._as_stored(item, self._restore(item, image), is_deep), read_image(earlier)
+            self._restore(item, *self._read(item))(), read_image(earlier)
         )
 
     def _write_settings(self, journal: Journal[_Predicted]) -> None:

@@ -1,7 +1,7 @@
 """Ordinary PNGs, through kornia-rs.
 
-It is twice as fast as libpng, but holds the GIL. So a worker thread with many large images gets a process of
-its own to run it in.
+It reads twice as fast as libpng and writes four times as fast, but holds the GIL. So a worker thread with
+many large images gets a process of its own to run it in.
 """
 
 import os
@@ -27,27 +27,35 @@ _thread = threading.local()
 
 def decode_rgb(data: bytes, height: int, width: int) -> Pixels | None:
     """For 8-bit RGB. None where libpng is the better choice, or should say what is wrong with the file."""
-    if not in_worker():
-        return (
-            png_worker.decode(data, height, width)
-            if threading.current_thread() is threading.main_thread()
-            else None
-        )
-    if not _LEAST_PIXELS <= height * width <= _MOST_PIXELS or os.name != "posix":
+    if threading.current_thread() is threading.main_thread():
+        return png_worker.decode(data, height, width)
+    levels = _in_own_process(False, data, height, width)
+    return None if levels is None else levels.reshape(height, width, 3)
+
+
+def encode_rgb(pixels: Pixels) -> bytes:
+    """For 8-bit RGB. Any thread gets the same bytes."""
+    levels, (height, width, _) = np.ascontiguousarray(pixels).data.cast("B"), pixels.shape
+    data = _in_own_process(True, levels, height, width)
+    return png_worker.encode(levels, height, width) if data is None else data.tobytes()
+
+
+def _in_own_process(encodes: bool, data: bytes | memoryview, height: int, width: int) -> Pixels | None:
+    if not (in_worker() and _LEAST_PIXELS <= height * width <= _MOST_PIXELS and os.name == "posix"):
         return None
     _thread.pixels = getattr(_thread, "pixels", 0) + height * width
     if _thread.pixels < _PIXELS_BEFORE_A_PROCESS:
         return None
     try:
-        _thread.decoder = getattr(_thread, "decoder", None) or _Decoder()
-        return _thread.decoder(data, height, width)
+        _thread.process = getattr(_thread, "process", None) or _Process()
+        return _thread.process(encodes, data, height, width)
     except OSError:
         # It was killed, or no more processes are allowed.
-        _thread.pixels, _thread.decoder = -np.inf, None
+        _thread.pixels, _thread.process = -np.inf, None
         return None
 
 
-class _Decoder:
+class _Process:
     def __init__(self) -> None:
         self._socket, theirs = socket.socketpair()
         with theirs:
@@ -62,18 +70,17 @@ class _Decoder:
             )
         weakref.finalize(self, _end, process, self._socket, os.getpid())
 
-    def __call__(self, data: bytes, height: int, width: int) -> Pixels | None:
-        self._socket.sendall(png_worker.REQUEST.pack(len(data), height, width))
+    def __call__(self, encodes: bool, data: bytes | memoryview, height: int, width: int) -> Pixels | None:
+        self._socket.sendall(png_worker.REQUEST.pack(encodes, len(data), height, width))
         self._socket.sendall(data)
-        if not self._receive(np.empty(1, np.uint8)).any():
-            return None
-        return self._receive(empty((height, width, 3), np.uint8))
+        (length,) = png_worker.ANSWER.unpack(self._receive(np.empty(png_worker.ANSWER.size, np.uint8)).data)
+        return self._receive((np.empty if encodes else empty)([length], np.uint8)) if length else None
 
     def _receive(self, array: Pixels) -> Pixels:
         rest = array.data.cast("B")
         while rest:
             if not (count := self._socket.recv_into(rest, 0, socket.MSG_WAITALL)):
-                raise ConnectionError("the decoder has ended")
+                raise ConnectionError("the process has ended")
             rest = rest[count:]
         return array
 

@@ -10,6 +10,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from rsbench.common.files import unreadable
+from rsbench.common.images.fast_png import encode_rgb
 from rsbench.common.images.folders import evenly_spaced
 from rsbench.common.images.formats import MAX_PIXELS, Header, decode, read_header
 from rsbench.common.images.levels import Pixels, bits_of_set, to_float
@@ -116,6 +117,8 @@ def pixel_digest(pixels: Pixels) -> str:
 
 def encode_image(pixels: Pixels, suffix: str = ".png", quality: int = 95) -> bytes:
     """Encode grey, RGB or RGBA levels in the format that the suffix names."""
+    if suffix.lower() == ".png" and pixels.dtype == np.uint8 and pixels.shape[2:] == (3,):
+        return encode_rgb(pixels)
     import cv2
 
     if pixels.ndim == 3 and pixels.shape[2] > 1:

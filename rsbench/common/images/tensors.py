@@ -65,7 +65,9 @@ def to_pixels(image: Tensor, deep: bool = False) -> Pixels:
     pixels = np.empty(image.movedim(-3, -1).shape, np.uint16 if deep else np.uint8)
     levels = to_tensor(pixels)
     for band, values in [(levels, image)] if _fits_cache(image) else _bands(levels, image):
-        band.copy_(values.detach().float().clamp(0, 1).mul_(PEAKS[band.dtype]).round_())
+        rounded = values.detach().float().clamp(0, 1).mul_(PEAKS[band.dtype]).round_()
+        # PyTorch would fetch a device's floats, and convert them here.
+        band.copy_(rounded if deep or rounded.is_cpu else rounded.byte())
     return pixels
 
 
