@@ -14,6 +14,7 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic, overload, register_jitable
 
 from rsbench.scoring import jit
@@ -22,6 +23,7 @@ from rsbench.scoring.jit.machine_code import ENTRY, Request, machine
 _RUNTIME = re.compile("NRT_|numba_|_?Py")
 
 
+@global_compiler_lock
 def compile_kernel(request: Request) -> bytes:
     function = getattr(import_module(request.module), request.name).function
     _define_prefetch()
