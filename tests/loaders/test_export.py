@@ -4,10 +4,12 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import datasets
 import numpy as np
 import pytest
+from PIL import Image
 
 import rsbench
 from rsbench.common.images.files import decode_image, encode_image, write_image
@@ -166,3 +168,11 @@ def test_an_export_keeps_out_of_other_folders(data, cli, tmp_path):
 def test_the_published_cards_are_current(name):
     card = (Path(__file__).parents[2] / "loaders" / name / "README.md").read_text(encoding="utf-8")
     assert card == published_card(DATASETS[name]), "run: python -m rsbench.loaders.huggingface.card loaders"
+
+
+def test_a_stream_decodes_each_image_once(tmp_path, monkeypatch):
+    make_tree(tmp_path, "rsblur", official_ids("rsblur", "train", 2), "train")
+    rows = rsbench.load_dataset("rsblur", split="train", streaming=True, root=tmp_path)
+    monkeypatch.setattr(Image, "open", opening := Mock(wraps=Image.open))
+    assert ["saturated" in row for row in rows] == [False, False]
+    assert opening.call_count == 4

@@ -140,6 +140,13 @@ def load_stored(
         t.split: {name for name in t.rows[0] if all(row[name] is None for row in t.rows)} for t in tables
     }
     if split is None:
-        return type(rows)({name: part.remove_columns(sorted(empty[name])) for name, part in rows.items()})
+        return type(rows)({name: _without(part, empty[name]) for name, part in rows.items()})
     named = [columns for name, columns in empty.items() if name in split or split == "all"]
-    return rows.remove_columns(sorted(set().union(*named)))
+    return _without(rows, set().union(*named))
+
+
+def _without(rows: Any, columns: set[str]) -> Any:
+    """A stream's `remove_columns` would decode each image twice."""
+    return (
+        rows.select_columns([name for name in rows.column_names if name not in columns]) if columns else rows
+    )
