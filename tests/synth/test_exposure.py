@@ -127,3 +127,12 @@ def test_bokeh_matches_the_plain_version(lens, size):
     layers = texture(0, *size), texture(1, *size), cv2.subtract(texture(2, *size)[..., 0], 150) * 2
     image = render_bokeh(*layers, lens, 150).permute(1, 2, 0)
     np.testing.assert_allclose(image, plain_bokeh(*layers, lens, 150), atol=1e-4)
+
+
+@settings(derandomize=True, max_examples=25, deadline=None)
+@given(st.integers(7, 900), st.integers(7, 200), st.booleans(), st.sampled_from(["Canon50mmf1.4BS", "f/2"]))
+def test_bokeh_of_any_shape_matches_the_plain_version(long, short, is_upright, lens):
+    size = (long, short) if is_upright else (short, long)
+    layers = texture(0, *size), texture(1, *size), np.zeros(size, np.uint8)
+    image = render_bokeh(*layers, lens, 60).permute(1, 2, 0)
+    np.testing.assert_allclose(image, plain_bokeh(*layers, lens, 60), atol=1e-4)

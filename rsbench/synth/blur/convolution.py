@@ -32,13 +32,24 @@ class Tiling:
         return mirrored_window(images, rows, columns).contiguous()
 
     def spectrum(self, values: Tensor) -> Tensor:
-        """Of a kernel, or of a tile from `cut`."""
-        return torch.fft.rfft2(values, self._size)
+        """Of a kernel, or of a tile from `cut`. It is transposed: FFTs along rows take half the time."""
+        return torch.fft.fft(torch.fft.rfft(values, self._size[1]).mT.contiguous(), self._size[0])
 
-    def convolved(self, tile_spectrum: Tensor, kernel_spectrum: Tensor, place: Place) -> Tensor:
-        whole = torch.fft.irfft2(tile_spectrum * kernel_spectrum, self._size)
+    def kernel_spectrum(self, kernels: Tensor) -> Tensor:
+        """It carries the scale of the way back."""
+        return self.spectrum(kernels / (self._size[0] * self._size[1]))
+
+    def back_down(self, product: Tensor, height: int) -> Tensor:
+        """The first half of the way back from two spectra's product: the last axis becomes a tile's rows."""
+        return torch.fft.ifft(product, norm="forward").narrow(-1, 2 * self._radius, height)
+
+    def back_across(self, rows: Tensor, width: int) -> Tensor:
+        whole = torch.fft.irfft(rows.mT.contiguous(), self._size[1], norm="forward")
+        return whole.narrow(-1, 2 * self._radius, width)
+
+    def convolved(self, product: Tensor, place: Place) -> Tensor:
         height, width = (side.stop - side.start for side in place)
-        return whole.narrow(-2, 2 * self._radius, height).narrow(-1, 2 * self._radius, width)
+        return self.back_across(self.back_down(product, height), width)
 
 
 def _fast_size(length: int) -> int:

@@ -39,10 +39,10 @@ def blur_with_kernels(
     radius = kernels.shape[-1] // 2
     size = sharp.shape[2:]
     tiling = Tiling(size, [_tile_side(side, radius) for side in size] if sharp.is_cpu else size, radius)
-    spectrum = tiling.spectrum(kernels[:, None])
+    spectrum = tiling.kernel_spectrum(kernels[:, None])
 
     def blurred(values: Tensor, place: Place) -> Tensor:
-        result = tiling.convolved(tiling.spectrum(values), spectrum, place).contiguous()
+        result = tiling.convolved(tiling.spectrum(values) * spectrum, place).contiguous()
         # Rounding must neither leave 0..1 nor keep a fully white area from reaching 1.
         return F.threshold(result, _FFT_ERROR, 0, inplace=True).mul_(1 + _FFT_ERROR).clamp_(max=1)
 

@@ -7,6 +7,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import product
 from typing import Any
 
 import torch
@@ -24,8 +25,8 @@ from rsbench.synth.operations import is_blank, joined, repeatable
 _RADIUS_PER_WIDTH = 31 / 1920
 _WIDE_OPEN = 1.4
 _CELLS_ACROSS = 6
-# Of a larger cell, only one channel at a time stays in the CPU's cache.
-_CACHED_CELL = 128
+# With their spectra, about this many stay in the CPU's cache.
+_CACHED_PIXELS = 20_000
 
 
 def render_bokeh(background: Any, foreground: Any, alpha: Any, lens: str, disparity: float) -> Tensor:
@@ -122,30 +123,44 @@ def kernel_grid(
 
 
 def defocused_cells(image: Tensor, lens: Lens, disparity: float) -> Iterator[tuple[Place, Tensor]]:
-    """Each cell of a (3, height, width) sRGB image, as linear light blurred by its corners' kernels."""
+    """Runs of cells of a (3, height, width) sRGB image, as linear light blurred by their corners' kernels."""
     _, height, width = image.shape
     kernels, cell = kernel_grid(lens, disparity, height, width, image.device)
-    tiling = Tiling((height, width), (cell, cell), kernels.shape[-1] // 2)
+    radius, across = kernels.shape[-1] // 2, kernels.shape[1] - 1
+    tiling = Tiling((cell, cell), (cell, cell), radius)
     is_uniform = bool((kernels == kernels[0, 0]).all())
     ramp = torch.arange(cell, device=image.device) / cell
+    ramp_for_pairs = ramp.repeat_interleave(2)
+    # Small cells go together, to share the cost of each call; large ones a channel at a time.
+    run = max(1, _CACHED_PIXELS // cell**2) if image.is_cpu else across
+    channels = 1 if image.is_cpu and cell**2 > _CACHED_PIXELS else 3
 
     # The rows of corners above and below the cells in work.
     @lru_cache(maxsize=2)
     def kernel_spectra(row: int) -> Tensor:
-        return tiling.spectrum(kernels[row, : 1 if is_uniform else None, None])
+        return tiling.kernel_spectrum(kernels[row, : 1 if is_uniform else None])
 
-    def blurred(channels: Tensor, place: Place) -> Tensor:
-        spectrum = tiling.spectrum(channels)
+    def blurred(cells: Tensor, row: int, first: int, rows: int) -> Tensor:
+        """From (channels, cells, side, side), with their borders, to the same without."""
+        spectrum, count = tiling.spectrum(cells), cells.shape[1]
         if is_uniform:
-            return tiling.convolved(spectrum, kernel_spectra(0)[0], place)
-        top, left = (side.start // cell for side in place)
-        down, across = (ramp[: side.stop - side.start] for side in place)
-        upper, lower = (
-            tiling.convolved(spectrum, kernel_spectra(row)[left : left + 2], place) for row in (top, top + 1)
-        )
-        return upper[0].lerp_(upper[1], across).lerp_(lower[0].lerp_(lower[1], across), down[:, None])
+            return tiling.back_across(tiling.back_down(spectrum * kernel_spectra(0), rows), cell)
+        sides = []
+        for left in (first, first + 1):
+            upper, lower = (
+                torch.view_as_real(tiling.back_down(spectrum * kernel_spectra(at)[left : left + count], rows))
+                for at in (row, row + 1)
+            )
+            # Blending half-way back saves two transforms of the eight.
+            upper.flatten(-2).lerp_(lower.flatten(-2), ramp_for_pairs[: 2 * rows])
+            sides.append(tiling.back_across(torch.view_as_complex(upper), cell))
+        return sides[0].lerp_(sides[1], ramp)
 
-    for place in tiling:
-        light = to_linear(tiling.cut(image, place))
-        parts = light.split(1 if image.is_cpu and cell > _CACHED_CELL else 3)
-        yield place, joined([blurred(part, place) for part in parts]).clamp_(0, 1)
+    for row, first in product(range(len(kernels) - 1), range(0, across, run)):
+        rows = slice(row * cell, min((row + 1) * cell, height))
+        left, right = first * cell, min(first + run, across) * cell
+        strip = to_linear(tiling.cut(image, (rows, slice(left, right))))
+        cells = strip.unfold(2, cell + 2 * radius, cell).transpose(1, 2)
+        parts = [blurred(part, row, first, rows.stop - rows.start) for part in cells.split(channels)]
+        light = joined(parts).transpose(1, 2).flatten(2)[..., : width - left]
+        yield (rows, slice(left, min(right, width))), light.clamp_(0, 1)
