@@ -17,6 +17,7 @@ import torch
 from torch.utils.data import DataLoader, Dataset
 
 import rsbench
+from benchmarks.baselines import DEVICE
 from benchmarks.data import linked_rsblur, read_rgb, small_rsblur, write_pairs
 from benchmarks.official_recipe import official_scores
 from benchmarks.rows import Row, Size
@@ -25,10 +26,11 @@ from benchmarks.stepwise_synthesis import stepwise
 from benchmarks.timing import best_seconds, run_rsbench, side_by_side, work_folder
 from examples.tiny_net import TinyNet
 from rsbench.baselines import load_recipe, predict, train
+from rsbench.common.resources import default_workers
 from rsbench.loaders import open_dataset
 from rsbench.synth import Synthesizer
 
-_CODE = f"{Path(__file__).parents[1] / 'examples/tiny_net.py'}:TinyNet"
+CODE = f"{Path(__file__).parents[1] / 'examples/tiny_net.py'}:TinyNet"
 _STEPS, _BATCH = 150, 8
 _PTFLOPS = "import ptflops, examples.tiny_net as t; ptflops.get_model_complexity_info(t.TinyNet(256), {})"
 
@@ -99,9 +101,13 @@ def score_rows() -> Iterator[Row]:
 
 
 def plain_training(root: Path, crop: int, steps: int) -> None:
-    network = TinyNet()
+    network = TinyNet().to(DEVICE)
     optimizer = torch.optim.AdamW(network.parameters())
-    for blur, sharp in islice(DataLoader(WholeFiles(root, crop, False), _BATCH, num_workers=2), steps):
+    pairs = WholeFiles(root, crop, False)
+    for batch in islice(
+        DataLoader(pairs, _BATCH, num_workers=default_workers(), pin_memory=DEVICE.type == "cuda"), steps
+    ):
+        blur, sharp = (images.to(DEVICE, non_blocking=True) for images in batch)
         optimizer.zero_grad()
         (network(blur) - sharp).abs().mean().backward()
         optimizer.step()
@@ -111,10 +117,16 @@ def plain_training(root: Path, crop: int, steps: int) -> None:
 def plain_prediction(
     root: Path, out: Path, then: Callable[[np.ndarray, np.ndarray], object] | None = None
 ) -> None:
-    network = TinyNet().eval()
+    network = TinyNet().to(DEVICE).eval()
     for sample in open_dataset(root=root).split("test").having("input"):
-        output = network(as_batch(read_rgb(sample.files["input"])))[0].clamp(0, 1).mul(255).round().byte()
-        image = np.ascontiguousarray(output.permute(1, 2, 0).numpy())
+        output = (
+            network(as_batch(read_rgb(sample.files["input"])).to(DEVICE))[0]
+            .clamp(0, 1)
+            .mul(255)
+            .round()
+            .byte()
+        )
+        image = np.ascontiguousarray(output.permute(1, 2, 0).cpu().numpy())
         cv2.imwrite(str(out / f"{sample.id}.png"), cv2.cvtColor(image, cv2.COLOR_RGB2BGR))
         if then:
             then(image, read_rgb(sample.files["target"]))
@@ -123,24 +135,24 @@ def plain_prediction(
 def network_rows(scratch: Path, size: Size, root: Path, given: str) -> Iterator[Row]:
     """The peers are plain loops, without their imports."""
     crop, steps, side = (256, _STEPS, (1200, 1920)) if size == "large" else (64, 30, (256, 256))
-    recipe, run = load_recipe(_CODE, {"steps": steps, "crop": crop, "validation_images": 0}), scratch / size
-    train(load_recipe(_CODE, {"steps": 1, "crop": crop, "validation_images": 0}), run, root)
+    recipe, run = load_recipe(CODE, {"steps": steps, "crop": crop, "validation_images": 0}), scratch / size
+    train(load_recipe(CODE, {"steps": 1, "crop": crop, "validation_images": 0}), run, root)
     calls = [lambda: train(recipe, mkdtemp(dir=scratch), root), partial(plain_training, root, crop, steps)]
     ours, theirs = side_by_side(calls, 1, rounds=1)
     yield Row("train()", size, f"your own network, {steps} steps", ours, "a plain loop", theirs)
     calls = [
-        lambda: predict(run, mkdtemp(dir=scratch), model=_CODE, root=root),
+        lambda: predict(run, mkdtemp(dir=scratch), model=CODE, root=root),
         partial(plain_prediction, root, scratch),
     ]
     ours, theirs = side_by_side(calls, 1, rounds=2)
     yield Row("predict()", size, f"your own network, {given}", ours, "a plain loop", theirs)
-    options = ["--model", _CODE, "--weights", run, "--datasets", "rsblur", "--root", root, "--allow-partial"]
+    options = ["--model", CODE, "--weights", run, "--datasets", "rsblur", "--root", root, "--allow-partial"]
     whole = run_rsbench("benchmark", *options, "--name", "Tiny", "--out", mkdtemp(dir=scratch))
     start = run_python("import torch, cv2, skimage.metrics")
     plain = best_seconds(partial(plain_prediction, root, scratch, partial(official_scores, epsilon=1e-6)), 1)
     yield Row("benchmark", size, given, whole, "a plain loop, the recipe stopping early", start + plain)
     counting = run_rsbench(
-        "cost", "--model", _CODE, "--set", "network.width=256", "--size", "{1}x{0}".format(*side), "--no-time"
+        "cost", "--model", CODE, "--set", "network.width=256", "--size", "{1}x{0}".format(*side), "--no-time"
     )
     yield Row(
         "cost",

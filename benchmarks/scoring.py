@@ -176,17 +176,20 @@ def perceptual_rows(scratch: Path, pairs: Sequence[Pair]) -> Iterator[Row]:
         yield Row(f"--lpips-net {net}", "large", f"1 pair of 1920x1200, {device}", own, "`lpips`", other)
 
 
+def untrained_dists() -> DISTSNetwork:
+    """torchmetrics', which would otherwise download a backbone."""
+    with mock.patch.object(VGG16_Weights, "get_state_dict", return_value=vgg16().state_dict()):
+        return DISTSNetwork().eval()
+
+
 def other_metric_rows(scratch: Path, pairs: Sequence[Pair]) -> Iterator[Row]:
-    """torchmetrics' DISTS would download a backbone, so it is given an untrained one too."""
     metrics = {
         name: choose_metrics(name, Options((), "vgg", scratch / "vgg.pth")) for name in ("ms-ssim", "dists")
     }
-    with mock.patch.object(VGG16_Weights, "get_state_dict", return_value=vgg16().state_dict()):
-        network = DISTSNetwork().eval()
     peers = {
         "ms-ssim": partial(torchmetrics_image.multiscale_structural_similarity_index_measure, data_range=1.0)
     }
-    for name, peer in (peers | {"dists": network}).items():
+    for name, peer in (peers | {"dists": untrained_dists()}).items():
         for size, window in (
             ("small", np.s_[:256, :256]),
             ("large", np.s_[:720, :1280] if name == "dists" else np.s_[:]),

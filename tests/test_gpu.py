@@ -21,7 +21,7 @@ from rsbench.scoring.metrics.choosing import choose_metrics
 from rsbench.scoring.metrics.record import Options
 from rsbench.scoring.pairs import score_pair
 from rsbench.scoring.protocols import PROTOCOLS
-from rsbench.synth import Synthesizer, get_variant
+from rsbench.synth import Synthesizer, get_variant, render_bokeh
 from tests.scoring.test_lpips import seeded_peer
 from tests.trees import blurred, texture
 
@@ -65,6 +65,15 @@ def test_noise_has_the_same_mean_and_strength_and_follows_from_the_seed(level):
     torch.testing.assert_close(ours, again)
     torch.testing.assert_close(ours.mean((2, 3)), theirs.mean((2, 3)), atol=1e-3, rtol=0)
     torch.testing.assert_close(ours.std((2, 3)), theirs.std((2, 3)), atol=0, rtol=0.05)
+
+
+def test_bokeh():
+    layers = [to_tensor(texture(seed, 200, 310)) for seed in range(3)]
+    ours, theirs = (
+        render_bokeh(*(layer.to(device) for layer in layers), "Canon50mmf1.4BS", 50).cpu()
+        for device in (GPU, CPU)
+    )
+    torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=0)
 
 
 def test_crops_that_are_rendered_later(pairs):
