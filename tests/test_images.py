@@ -130,6 +130,7 @@ def test_a_name_that_is_not_utf_8_is_named(tmp_path):
         list_images(tmp_path)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has the processes")
 def test_workers_decode_large_pngs_alike_through_processes_that_end_with_them(monkeypatch):
     monkeypatch.setattr(fast_png, "_PIXELS_BEFORE_A_PROCESS", 0)
     pictures = list(np.random.default_rng(0).integers(0, 256, (4, 320, 330, 3), np.uint8))
@@ -167,7 +168,14 @@ def test_a_workers_memory_is_used_again_only_when_no_view_is_left():
 def test_a_png_has_the_same_bytes_from_any_thread_and_opens_elsewhere(monkeypatch):
     monkeypatch.setattr(fast_png, "_PIXELS_BEFORE_A_PROCESS", 0)
     noise = np.random.default_rng(0).integers(0, 256, (700, 330, 3), np.uint8)
-    pictures = [noise, noise[::2, ::-1], noise[:1, :1], noise[:, :1], np.zeros_like(noise)]
+    pictures = [
+        noise[::2, ::-1],
+        noise,
+        np.tile(noise, (2, 2, 1)),
+        noise[:1, :1],
+        noise[:, :1],
+        np.zeros_like(noise),
+    ]
     files = list(map(encode_image, pictures))
     assert list(parallel_map(encode_image, pictures, workers=2)) == files
     for picture, data in zip(pictures, files, strict=True):

@@ -4,6 +4,7 @@ It reads twice as fast as libpng and writes four times as fast, but holds the GI
 many large images gets a process of its own to run it in.
 """
 
+import mmap
 import os
 import socket
 import subprocess
@@ -21,7 +22,12 @@ from rsbench.common.parallel import in_worker
 # A process takes about as long to start as libpng takes over this many pixels.
 _PIXELS_BEFORE_A_PROCESS = 8e6
 _LEAST_PIXELS, _MOST_PIXELS = 100_000, 20e6
-_BUFFER_BYTES = 2**20
+# Otherwise glibc gives each picture's memory back to the system, and has it zeroed again for the next.
+_SETTINGS = {
+    "MALLOC_TRIM_THRESHOLD_": str(2**27),
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+    "OPENBLAS_NUM_THREADS": "1",
+}
 _thread = threading.local()
 
 
@@ -41,13 +47,16 @@ def encode_rgb(pixels: Pixels) -> bytes:
 
 
 def _in_own_process(encodes: bool, data: bytes | memoryview, height: int, width: int) -> Pixels | None:
-    if not (in_worker() and _LEAST_PIXELS <= height * width <= _MOST_PIXELS and os.name == "posix"):
+    if not (in_worker() and _LEAST_PIXELS <= height * width <= _MOST_PIXELS and hasattr(os, "memfd_create")):
         return None
     _thread.pixels = getattr(_thread, "pixels", 0) + height * width
     if _thread.pixels < _PIXELS_BEFORE_A_PROCESS:
         return None
     try:
-        _thread.process = getattr(_thread, "process", None) or _Process()
+        # A PNG of noise is larger than its pixels.
+        needed = max(len(data), 5 * height * width)
+        if getattr(_thread, "process", None) is None or len(_thread.process.memory) < needed:
+            _thread.process = _Process(2 * needed)
         return _thread.process(encodes, data, height, width)
     except OSError:
         # It was killed, or no more processes are allowed.
@@ -56,33 +65,30 @@ def _in_own_process(encodes: bool, data: bytes | memoryview, height: int, width:
 
 
 class _Process:
-    def __init__(self) -> None:
+    def __init__(self, size: int) -> None:
         self._socket, theirs = socket.socketpair()
-        with theirs:
-            for end in (self._socket, theirs):
-                end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _BUFFER_BYTES)
+        with theirs, open(os.memfd_create("png"), "r+b") as file:
+            file.truncate(size)
+            self.memory = np.frombuffer(mmap.mmap(file.fileno(), size), np.uint8)
             process = subprocess.Popen(
-                [sys.executable, png_worker.__file__],
+                [sys.executable, png_worker.__file__, str(file.fileno())],
                 stdin=theirs.fileno(),
                 stdout=theirs.fileno(),
                 stderr=subprocess.DEVNULL,
-                env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+                pass_fds=[file.fileno()],
+                env=os.environ | _SETTINGS,
             )
         weakref.finalize(self, _end, process, self._socket, os.getpid())
 
     def __call__(self, encodes: bool, data: bytes | memoryview, height: int, width: int) -> Pixels | None:
+        self.memory[: len(data)] = np.frombuffer(data, np.uint8)
         self._socket.sendall(png_worker.REQUEST.pack(encodes, len(data), height, width))
-        self._socket.sendall(data)
-        (length,) = png_worker.ANSWER.unpack(self._receive(np.empty(png_worker.ANSWER.size, np.uint8)).data)
-        return self._receive((np.empty if encodes else empty)([length], np.uint8)) if length else None
-
-    def _receive(self, array: Pixels) -> Pixels:
-        rest = array.data.cast("B")
-        while rest:
-            if not (count := self._socket.recv_into(rest, 0, socket.MSG_WAITALL)):
-                raise ConnectionError("the process has ended")
-            rest = rest[count:]
-        return array
+        if not (answer := self._socket.recv(png_worker.ANSWER.size, socket.MSG_WAITALL)):
+            raise ConnectionError("the process has ended")
+        (length,) = png_worker.ANSWER.unpack(answer)
+        made = (np.empty if encodes else empty)([length], np.uint8)
+        made[:] = self.memory[:length]
+        return made if length else None
 
 
 def _end(process: "subprocess.Popen[bytes]", connection: socket.socket, owner: int) -> None:

@@ -1,8 +1,10 @@
-"""A program that decodes and encodes the 8-bit RGB PNGs on its standard input.
+"""A program that decodes and encodes 8-bit RGB PNGs, in memory that it shares with its parent.
 
-It imports nothing of rsbench, to start quickly.
+Requests come on its standard input. It imports nothing of rsbench, to start quickly.
 """
 
+import mmap
+import os
 import struct
 import sys
 from typing import Any
@@ -10,7 +12,7 @@ from typing import Any
 REQUEST = struct.Struct("<?3I")
 """Whether to encode; then bytes, height and width."""
 ANSWER = struct.Struct("<I")
-"""The bytes that follow; none for a file that the library refuses."""
+"""The bytes that it made; none for a file that the library refuses."""
 
 
 def decode(data: bytes, height: int, width: int) -> Any:
@@ -32,10 +34,10 @@ def encode(levels: Any, height: int, width: int) -> bytes:
 
 
 if __name__ == "__main__":
-    while request := sys.stdin.buffer.read(REQUEST.size):
+    memory = memoryview(mmap.mmap(int(sys.argv[1]), 0))
+    while request := os.read(0, REQUEST.size):
         encodes, length, *size = REQUEST.unpack(request)
-        made = (encode if encodes else decode)(sys.stdin.buffer.read(length), *size)
-        answer = memoryview(b"" if made is None else made)
-        sys.stdout.buffer.write(ANSWER.pack(answer.nbytes))
-        sys.stdout.buffer.write(answer)
-        sys.stdout.buffer.flush()
+        made = encode(memory[:length], *size) if encodes else decode(bytes(memory[:length]), *size)
+        answer = memoryview(b"" if made is None else made).cast("B")
+        memory[: len(answer)] = answer
+        os.write(1, ANSWER.pack(len(answer)))
