@@ -16,6 +16,7 @@ from rsbench.baselines.hardware import best_device
 # One rank may wait while another scores a whole test set.
 _PATIENCE = timedelta(hours=6)
 _meetings = count()
+_last_group: list[object] = []
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,9 @@ def all_ranks() -> Iterator[Ranks]:
             )
             stack.callback(distributed.destroy_process_group)
             yield Ranks(device, own, total)
-            # An older PyTorch deadlocks if the group ends while its threads still hold the last tensors.
             distributed.barrier()
+            # An older PyTorch deadlocks if Gloo's group is freed while its threads still hold the last
+            # tensors, which they do for a moment after any barrier. So it is kept until the next one ends.
+            _last_group[:] = [distributed.group.WORLD] if backend == "gloo" else []
         else:
             yield Ranks(device, own, total)
