@@ -1,5 +1,8 @@
 """Frames that are averaged belong together, and are upright, whole and centred on their target."""
 
+import subprocess
+import sys
+
 import av
 import cv2
 import numpy as np
@@ -64,6 +67,17 @@ def test_each_field_of_interlaced_video_becomes_a_frame(tmp_path):
 def test_no_window_spans_a_cut(tmp_path):
     path = write_video(tmp_path / "a.mp4", [PAN[0]] * 4 + [texture(5)] * 5)
     assert [source.id for source in Video(path, 3, 3).sources()] == ["a_000001", "a_000007"]
+
+
+def test_leaving_a_video_early_does_not_hang_while_ffmpeg_logs(tmp_path):
+    path = write_video(tmp_path / "a.mp4", [np.roll(texture(0, 360, 640), step, 1) for step in range(30)])
+    program = (
+        "import av.logging, pathlib, sys; from rsbench.synth.sources.video import Video;"
+        "av.logging.set_level(av.logging.ERROR);"
+        "print({next(Video(pathlib.Path(sys.argv[1]), 3, 3).sources()).id for _ in range(30)})"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", program, path], text=True, timeout=120)
+    assert printed == "{'a_000001'}\n"
 
 
 def test_an_even_window_is_refused(cli):

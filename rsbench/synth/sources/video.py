@@ -76,8 +76,15 @@ class Video:
             with av.open(f"file:{self.path}", options={"protocol_whitelist": "file"}) as container:
                 if not container.streams.video:
                     raise InputError(f"{self.path} is not a video: it has no pictures. Check the path.")
-                container.streams.video[0].thread_type = "AUTO"
-                yield container, container.streams.video[0]
+                stream = container.streams.video[0]
+                stream.thread_type = "AUTO"
+                try:
+                    yield container, stream
+                finally:
+                    # Let the decoder's threads finish. An older PyAV frees them while it holds the GIL, for
+                    # which they wait once FFmpeg's log goes to Python, as importing torchvision arranges.
+                    if stream.codec_context:
+                        stream.codec_context.flush_buffers()
         except av.FFmpegError as error:
             raise InputError(
                 f"{self.path} is not a video that FFmpeg reads whole ({error.strerror}). Convert it to MP4, "
