@@ -118,7 +118,8 @@ def test_meta(tmp_path, data):
     (tmp_path / "meta.txt").write_bytes(spliced(data, spliced(data, original)))
     with suppress(rsbench.InputError):
         for sample in read_meta(tmp_path / "meta.txt"):
-            assert all(column.value(sample) is not None for column in get_dataset("betd").columns)
+            row = {column.name: column.value(sample) for column in get_dataset("betd").columns}
+            assert min(row["source_f_number"], row["target_f_number"]) > 0
 
 
 @fuzz
