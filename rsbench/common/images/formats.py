@@ -78,9 +78,10 @@ class _WholeFile(io.BytesIO):
     is_decoding = False
 
     def read(self, size: int | None = -1) -> bytes:
-        if not (data := super().read(size)) and size and self.is_decoding:
+        # Whatever the size: at the end of a file, Pillow 13 asks for no bytes.
+        if self.is_decoding and self.tell() >= len(self.getvalue()):
             raise OSError("it ends before its last pixel")
-        return data
+        return super().read(size)
 
 
 @contextmanager
