@@ -59,11 +59,13 @@ def torchmetrics_scores(prediction: np.ndarray, target: np.ndarray) -> tuple[obj
     return torchmetrics_image.peak_signal_noise_ratio(*images, data_range=1.0), similarity
 
 
-def aligned_rows(folder: Path, pairs: Sequence[Pair], options: Sequence[object]) -> Iterator[Row]:
+def aligned_rows(
+    scratch: Path, folder: Path, pairs: Sequence[Pair], options: Sequence[object]
+) -> Iterator[Row]:
     given, few, official = f"{PAIRS} pairs of 1920x1200", pairs[: 4 * default_workers()], []
     with tempfile.TemporaryDirectory() as empty:
         first_run = run_rsbench("evaluate", *options, env={"NUMBA_CACHE_DIR": empty})
-    ours = min((run_rsbench("evaluate", *options) for _ in range(3)), key=lambda run: run.seconds)
+    ours = best_run("evaluate", *options, cwd=scratch)
     recipe = PAIRS * seconds_per_pair(lambda *pair: official.append(official_scores(*pair)), few)
     early = PAIRS * seconds_per_pair(partial(official_scores, epsilon=1e-6), pairs[:24])
     decoding = seconds_on_all_cores(lambda pair: list(map(read_image, pair)), pairs)
@@ -103,15 +105,15 @@ def aligned_rows(folder: Path, pairs: Sequence[Pair], options: Sequence[object])
     )
     print(f"Compiling on the first run: {first_run.seconds - ours.seconds:.1f} s")
 
-    explaining = run_rsbench("evaluate", *options, "--explain")
+    explaining = best_run("evaluate", *options, "--explain", cwd=scratch)
     sample = pairs[:: PAIRS // SAMPLE_SIZE][:SAMPLE_SIZE]
     protocols = seconds_per_pair(lambda *pair: [score_pair(*pair, one) for one in PROTOCOLS.values()], sample)
     floor = ours.seconds + SAMPLE_SIZE * protocols
     yield floor_row("evaluate --explain", "large", given, explaining, "its scoring", floor)
 
 
-def unaligned_rows(pairs: Sequence[Pair], options: Sequence[object]) -> Iterator[Row]:
-    ours = run_rsbench("evaluate", *options, "--protocol", "plain")
+def unaligned_rows(scratch: Path, pairs: Sequence[Pair], options: Sequence[object]) -> Iterator[Row]:
+    ours = best_run("evaluate", *options, "--protocol", "plain", cwd=scratch)
     for name, peer, count in (
         ("scikit-image", scikit_image_scores, 16),
         ("torchmetrics", torchmetrics_scores, 8),
@@ -170,8 +172,9 @@ def perceptual_rows(scratch: Path, pairs: Sequence[Pair]) -> Iterator[Row]:
         def ours(*images: np.ndarray, metrics: Sequence[Metric] = metrics) -> float:
             return score_pair(*images, PROTOCOLS["plain"], metrics)["lpips"]
 
+        # Large enough for the kernels that whole images use.
         for warm_up in (ours, theirs):
-            warm_up(*np.zeros((2, 64, 64, 3), np.uint8))
+            warm_up(*np.zeros((2, 512, 512, 3), np.uint8))
         own, other = seconds_per_pair(ours, pairs[:count]), seconds_per_pair(theirs, pairs[:count])
         yield Row(f"--lpips-net {net}", "large", f"1 pair of 1920x1200, {device}", own, "`lpips`", other)
 
@@ -224,8 +227,8 @@ def rows(scratch: Path) -> Iterator[Row]:
     pairs = write_pairs(folder, PAIRS)
     options = ["--preds", folder / "preds", "--root", folder, "--out", folder / "result.json"]
     options += ["--allow-partial", "--no-reuse"]
-    yield from aligned_rows(folder, pairs, options)
-    yield from unaligned_rows(pairs, options)
+    yield from aligned_rows(scratch, folder, pairs, options)
+    yield from unaligned_rows(scratch, pairs, options)
     yield from perceptual_rows(scratch, pairs)
     yield from other_metric_rows(scratch, pairs)
     yield from small_rows(scratch)
