@@ -28,7 +28,11 @@ class Fit:
 
 def fit_homography(prediction: Array, target: Array) -> Fit:
     """Align two 3 x height x width images."""
-    image, template = _smoothed_grey(prediction), _smoothed_grey(target)
+    return fit_smoothed(_smoothed_grey(prediction), _smoothed_grey(target))
+
+
+def fit_smoothed(image: Array, template: Array) -> Fit:
+    """Align two planes of float32."""
     height, width = template.shape
     warp, moments, path = np.eye(3), np.zeros((6, 6, 3, 3)), np.zeros((MAX_ITERATIONS + 1, 4, 2))
     path[0] = (0, 0), (width - 1, 0), (0, height - 1), (width - 1, height - 1)
