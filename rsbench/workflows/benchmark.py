@@ -113,10 +113,11 @@ def benchmark(
 
 def benchmark_text(files: Sequence[Path]) -> str:
     results = [result for _, result in load_results(files)]
-    notes = [f"{describe_data(result)}: {note}" for result in results for note in caveats(result)]
+    table = render([results_table(files, methods=())])
+    notes = [f"{describe_data(one)}: {note}" for one in results for note in caveats(one) if note not in table]
     following = shell_command("rsbench", "table", files[0].parent)
     closing = f"The result files are in {files[0].parent}. To set them among published scores: {following}"
-    return "\n".join([render([results_table(files, methods=())]), *notes, "", closing])
+    return "\n".join([table, *notes, "", closing])
 
 
 def _result_path(folder: Path) -> Path:
