@@ -13,7 +13,7 @@ from PIL import Image
 import rsbench
 from benchmarks.data import link, linked_rsblur, read_rgb, seconds_on_all_cores, small_rsblur
 from benchmarks.rows import Row, floor_row, start_up_row
-from benchmarks.timing import Run, best_run, best_seconds, run_rsbench, work_folder
+from benchmarks.timing import Run, best_run, best_seconds, run_rsbench, start_up_seconds, work_folder
 from rsbench.common.images.files import write_image
 from rsbench.loaders import get_dataset, open_dataset
 from tests.loaders.mock_hub import MockHub
@@ -87,15 +87,9 @@ def reading_rows(scratch: Path, root: Path) -> Iterator[Row]:
         )
 
     files = [*(root / "RSBlur").rglob("*.png"), *(root / "RSBlur_sharps").rglob("*.png")]
-    check = run_rsbench("data", "check", "rsblur", "--root", root, expected_status=2)
-    yield Row(
-        "data check",
-        "large",
-        f"{len(files)} full-size files",
-        check,
-        "OpenCV",
-        seconds_on_all_cores(read_rgb, files),
-    )
+    check = best_run("data", "check", "rsblur", "--root", root, cwd=scratch, expected_status=2)
+    decoding = start_up_seconds("cv2") + min(seconds_on_all_cores(read_rgb, files) for _ in range(3))
+    yield Row("data check", "large", f"{len(files)} full-size files", check, "OpenCV", decoding)
     check = best_run("data", "check", "rsblur", "--root", small_rsblur(), cwd=scratch, expected_status=2)
     yield start_up_row("data check", "2 samples", check, "pydantic, imagecodecs, PIL.Image")
 

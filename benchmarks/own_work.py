@@ -142,9 +142,9 @@ def network_rows(scratch: Path, size: Size, root: Path, given: str) -> Iterator[
     yield Row("train()", size, f"your own network, {steps} steps", ours, "a plain loop", theirs)
     calls = [
         lambda: predict(run, mkdtemp(dir=scratch), model=CODE, root=root),
-        partial(plain_prediction, root, scratch),
+        lambda: plain_prediction(root, Path(mkdtemp(dir=scratch))),
     ]
-    ours, theirs = side_by_side(calls, 1, rounds=2)
+    ours, theirs = side_by_side(calls, 1)
     yield Row("predict()", size, f"your own network, {given}", ours, "a plain loop", theirs)
     options = ["--model", CODE, "--weights", run, "--datasets", "rsblur", "--root", root, "--allow-partial"]
     whole = run_rsbench("benchmark", *options, "--name", "Tiny", "--out", mkdtemp(dir=scratch))
