@@ -119,6 +119,9 @@ def test_meta(tmp_path, data):
     with suppress(rsbench.InputError):
         for sample in read_meta(tmp_path / "meta.txt"):
             row = {column.name: column.value(sample) for column in get_dataset("betd").columns}
+            # A lens may be named by its f-number alone.
+            optional = ("_brand", "_focal_length_mm")
+            assert all(value is not None for name, value in row.items() if not name.endswith(optional))
             assert min(row["source_f_number"], row["target_f_number"]) > 0
 
 
