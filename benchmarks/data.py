@@ -123,6 +123,6 @@ def write_rgb(path: Path, image: np.ndarray) -> None:
     write_atomic(path, cv2.imencode(path.suffix, cv2.cvtColor(image, cv2.COLOR_RGB2BGR))[1].tobytes())
 
 
-def seconds_on_all_cores(function: Callable[[Any], object], items: Iterable[Any]) -> float:
+def seconds_on_all_cores(function: Callable[[Any], object], items: Iterable[Any], repeats: int = 1) -> float:
     """A peer gets the same threads as rsbench. Its outputs are dropped as they come."""
-    return best_seconds(lambda: deque(parallel_map(function, items), maxlen=0), 1)
+    return best_seconds(lambda: deque(parallel_map(function, items), maxlen=0), repeats)

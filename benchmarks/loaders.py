@@ -88,7 +88,7 @@ def reading_rows(scratch: Path, root: Path) -> Iterator[Row]:
 
     files = [*(root / "RSBlur").rglob("*.png"), *(root / "RSBlur_sharps").rglob("*.png")]
     check = best_run("data", "check", "rsblur", "--root", root, cwd=scratch, expected_status=2)
-    decoding = start_up_seconds("cv2") + min(seconds_on_all_cores(read_rgb, files) for _ in range(3))
+    decoding = start_up_seconds("cv2") + seconds_on_all_cores(read_rgb, files, repeats=3)
     yield Row("data check", "large", f"{len(files)} full-size files", check, "OpenCV", decoding)
     check = best_run("data", "check", "rsblur", "--root", small_rsblur(), cwd=scratch, expected_status=2)
     yield start_up_row("data check", "2 samples", check, "pydantic, imagecodecs, PIL.Image")

@@ -209,8 +209,7 @@ def other_metric_rows(scratch: Path, pairs: Sequence[Pair]) -> Iterator[Row]:
                 return peer(*map(as_batch, pair))
 
             own, other = (
-                min(seconds_on_all_cores(score, images) for _ in range(2)) / len(images)
-                for score in (ours, theirs)
+                seconds_on_all_cores(score, images, repeats=2) / len(images) for score in (ours, theirs)
             )
             yield Row(
                 f"--metrics {name}",
