@@ -113,11 +113,13 @@ def benchmark(
 
 def benchmark_text(files: Sequence[Path]) -> str:
     results = [result for _, result in load_results(files)]
-    table = render([results_table(files, methods=())])
-    notes = [f"{describe_data(one)}: {note}" for one in results for note in caveats(one) if note not in table]
+    table = results_table(files, methods=())
+    notes = [
+        f"{describe_data(one)}: {note}" for one in results for note in caveats(one) if note not in table.notes
+    ]
     following = shell_command("rsbench", "table", files[0].parent)
     closing = f"The result files are in {files[0].parent}. To set them among published scores: {following}"
-    return "\n".join([table, *notes, "", closing])
+    return "\n".join([render([table]), *notes, "", closing])
 
 
 def _result_path(folder: Path) -> Path:
