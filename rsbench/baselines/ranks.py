@@ -16,7 +16,7 @@ from rsbench.baselines.hardware import best_device
 # One rank may wait while another scores a whole test set.
 _PATIENCE = timedelta(hours=6)
 _meetings = count()
-_last_group: list[object] = []
+_last_barrier: list[object] = []
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,20 @@ class Ranks:
         values = [value] * self.count
         if self.count > 1:
             distributed.all_gather_object(values, value)
+            if distributed.get_backend() != "nccl":
+                _take_tensors_from_gloo()
         return values
+
+
+def _take_tensors_from_gloo() -> None:
+    """Gloo's threads may free a call's tensors after it has returned, and need the GIL to do so.
+
+    That aborts a process that is exiting, and on an older PyTorch hangs one that is freeing its group.
+    A barrier holds every call that they have not yet freed, so while it is kept they free none.
+    """
+    barrier: Any = distributed.barrier(async_op=True)
+    barrier.wait()
+    _last_barrier[:] = [barrier]
 
 
 def rank_and_count() -> tuple[int, int]:
@@ -65,10 +78,5 @@ def all_ranks() -> Iterator[Ranks]:
                 timeout=_PATIENCE,
             )
             stack.callback(distributed.destroy_process_group)
-            yield Ranks(device, own, total)
-            distributed.barrier()
-            # An older PyTorch deadlocks if Gloo's group is freed while its threads still hold the last
-            # tensors, which they do for a moment after any barrier. So it is kept until the next one ends.
-            _last_group[:] = [distributed.group.WORLD] if backend == "gloo" else []
-        else:
-            yield Ranks(device, own, total)
+        yield (ranks := Ranks(device, own, total))
+        ranks.gather()
