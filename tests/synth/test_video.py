@@ -22,7 +22,8 @@ PAN = [np.ascontiguousarray(SCENE[:, 2 * step : 2 * step + 64]) for step in rang
 def write_video(path, frames, pixel_format="yuv444p", rotation=None, colorspace=None, **options):
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", 30, options={"crf": "4", **options})
-        stream.height, stream.width, stream.pix_fmt = *frames[0].shape[:2], pixel_format
+        encoder = stream.codec_context
+        encoder.height, encoder.width, encoder.pix_fmt = *frames[0].shape[:2], pixel_format
         if rotation:
             if not hasattr(stream, "set_display_rotation"):
                 pytest.skip("this PyAV cannot write a rotation")
@@ -78,6 +79,13 @@ def test_leaving_a_video_early_does_not_hang_while_ffmpeg_logs(tmp_path):
     )
     printed = subprocess.check_output([sys.executable, "-c", program, path], text=True, timeout=120)
     assert printed == "{'a_000001'}\n"
+
+
+def test_a_video_in_an_unknown_codec_is_refused_by_name(tmp_path):
+    path = write_video(tmp_path / "a.mkv", PAN)
+    path.write_bytes(path.read_bytes().replace(b"V_MPEG4/ISO/AVC", b"V_OTHER/ISO/AVC"))
+    with pytest.raises(rsbench.InputError, match=r"a\.mkv .* Convert it"):
+        Video(path, 3, 3)
 
 
 def test_an_even_window_is_refused(cli):

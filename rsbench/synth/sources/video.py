@@ -33,7 +33,7 @@ class Video:
     def __init__(self, path: Path, window: int, stride: int) -> None:
         self.path, self._window, self._stride, self._has_reported = path, window, stride, False
         with self._opened() as (container, stream):
-            self.pixels: int = stream.width * stream.height
+            self.pixels: int = stream.codec_context.width * stream.codec_context.height
             if self.pixels > MAX_PIXELS:
                 raise InputError(f"{path} is over the limit of {MAX_PIXELS // 10**6} megapixels. Shrink it.")
             first = next(container.decode(stream), None)
@@ -77,14 +77,18 @@ class Video:
                 if not container.streams.video:
                     raise InputError(f"{self.path} is not a video: it has no pictures. Check the path.")
                 stream = container.streams.video[0]
-                stream.thread_type = "AUTO"
+                if (decoder := stream.codec_context) is None:
+                    raise InputError(
+                        f"{self.path} is in a format that this FFmpeg cannot decode. Convert it to H.264, or "
+                        "to a folder of frames."
+                    )
+                decoder.thread_type = "AUTO"
                 try:
                     yield container, stream
                 finally:
                     # Let the decoder's threads finish. An older PyAV frees them while it holds the GIL, for
                     # which they wait once FFmpeg's log goes to Python, as importing torchvision arranges.
-                    if stream.codec_context:
-                        stream.codec_context.flush_buffers()
+                    decoder.flush_buffers()
         except av.FFmpegError as error:
             raise InputError(
                 f"{self.path} is not a video that FFmpeg reads whole ({error.strerror}). Convert it to MP4, "
