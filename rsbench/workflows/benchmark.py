@@ -28,7 +28,7 @@ from rsbench.scoring.predictions.intake import Intake, take_files
 from rsbench.scoring.predictions.stored import StoredFile
 from rsbench.scoring.result import Bits, Result, check_result_path
 from rsbench.scoring.scorer import Pairing, Scored, Scorer, make_scorer
-from rsbench.scoring.summaries import caveats, describe_data
+from rsbench.scoring.summaries import STAND_IN_NOTE, caveats, describe_data
 from rsbench.scoring.targets import Targets, open_targets
 
 
@@ -115,7 +115,7 @@ def benchmark_text(files: Sequence[Path]) -> str:
     results = [result for _, result in load_results(files)]
     table = results_table(files, methods=())
     notes = [
-        f"{describe_data(one)}: {note}" for one in results for note in caveats(one) if note not in table.notes
+        f"{describe_data(one)}: {note}" for one in results for note in caveats(one) if note != STAND_IN_NOTE
     ]
     following = shell_command("rsbench", "table", files[0].parent)
     closing = f"The result files are in {files[0].parent}. To set them among published scores: {following}"

@@ -9,6 +9,7 @@ import pytest
 
 import rsbench
 from rsbench.common.images.files import read_image, write_image
+from rsbench.loaders import get_dataset
 from tests.leaderboard.results import NASTY_NAMES, made_up_result
 from tests.leaderboard.test_tables import PUBLISHED, rows_of
 from tests.trees import blurred, texture
@@ -51,6 +52,18 @@ def test_it_fits_a_two_column_page_and_a_doubted_score_is_never_best(cli, tmp_pa
         ["pdflatex", "-halt-on-error", "-interaction=batchmode", "paper.tex"], check=True, capture_output=True
     )
     assert not re.search("Overfull|too large", (tmp_path / "paper.log").read_text())
+
+
+@pytest.mark.parametrize("order", ["gopro,hide", "hide,gopro"])
+@pytest.mark.parametrize("form", ["text", "markdown", "latex"])
+def test_stand_in_data_is_named_wherever_its_columns_are(cli, tmp_path, order, form):
+    for dataset in ("gopro", "hide"):
+        samples = get_dataset("rsblur").official_samples()["test"][:3]
+        made_up_result(dataset=dataset, samples=samples, name="Ours", stand_in=dataset == "hide").save(
+            tmp_path / f"{dataset}.json"
+        )
+    printed = cli("table", "gopro.json", "hide.json", "--datasets", order, "--format", form).out
+    assert re.findall(r"(\w+): Stand.?-in data", printed) == ["HIDE"]
 
 
 def test_results_stand_among_the_rows_that_had_their_training_data(cli, tmp_path):

@@ -259,9 +259,8 @@ def _layout(
     title = "Training sets against test sets" if matrix else f"Results on {_listed(keys)}"
     if not matrix and len(sections) == 1 and (only := next(iter(sections))):
         title += f", {only[0].lower()}{only[1:]}"
-    notes = _notes(
-        rows, [next(iter(line.values())).entry for lines in sections.values() for line in lines], matrix
-    )
+    firsts = [next(iter(line.values())).entry for lines in sections.values() for line in lines]
+    notes = [*_stand_in_notes(scores), *_notes(rows, firsts, matrix)]
     table = Table(title, columns, rows, notes, [*remarks, *_remarks(scores)], _MARKS, headings, 1 + matrix)
     return without_empty(table, *_COST_LABELS)
 
@@ -276,12 +275,18 @@ def _cost_cells(entry: Entry) -> list[Cell]:
     return [size_cell(entry), macs_cell(entry.gmacs_256), Cell("" if seconds is None else f"{seconds:.3f}")]
 
 
+def _stand_in_notes(scores: Sequence[_Score]) -> list[str]:
+    """Beside real test sets, it names those that are not."""
+    made_up = dict.fromkeys(score.data for score in scores if score.entry.stand_in)
+    if made_up.keys() == {score.data for score in scores}:
+        return [STAND_IN_NOTE]
+    return [f"{data}: {STAND_IN_NOTE}" for data in made_up]
+
+
 def _notes(rows: Sequence[Sequence[Cell]], firsts: Sequence[Entry], matrix: bool) -> list[str]:
     notes = ["The best is in bold, and the second underlined."] * any(
         cell.best for row in rows for cell in row
     )
-    if any(entry.stand_in for entry in firsts):
-        notes.append(STAND_IN_NOTE)
     if matrix:
         return notes
     notes += ["MACs are for a 256x256 image."] * any(entry.gmacs_256 for entry in firsts)
