@@ -16,11 +16,18 @@ from rsbench.baselines import Restorer
 
 
 class Deblurring(lightning.LightningModule):
-    def __init__(self) -> None:
+    def __init__(self, photographs: str) -> None:
         super().__init__()
+        self.photographs = photographs
         self.network, self.official = TinyNet(), rsbench.ProtocolMetric("rsblur")
         # It pads a whole picture to the size that the network needs.
         self.restore = Restorer(self.network)
+
+    def train_dataloader(self) -> DataLoader:
+        crops = rsbench.CropDataset(root=self.photographs, crop=64)
+        # A run that resumes from a checkpoint then carries on with new crops.
+        crops.set_epoch(self.global_step)
+        return DataLoader(crops, batch_size=8, num_workers=2)
 
     def training_step(self, batch: dict[str, Any]) -> torch.Tensor:
         return torch.nn.functional.l1_loss(self.network(batch["blur"]), batch["sharp"])
@@ -37,7 +44,6 @@ class Deblurring(lightning.LightningModule):
 
 
 def main(photographs: str, test_pairs: str, steps: str = "50") -> None:
-    crops = DataLoader(rsbench.CropDataset(root=photographs, crop=64), batch_size=8, num_workers=2)
     pairs = DataLoader(rsbench.load_dataset(test_pairs, split="test").with_format("torch"))
     trainer = lightning.Trainer(
         max_epochs=1,
@@ -46,7 +52,7 @@ def main(photographs: str, test_pairs: str, steps: str = "50") -> None:
         enable_checkpointing=False,
         enable_progress_bar=False,
     )
-    trainer.fit(Deblurring(), crops, pairs)
+    trainer.fit(Deblurring(photographs), val_dataloaders=pairs)
     print({name: round(float(value), 4) for name, value in trainer.callback_metrics.items()})
 
 

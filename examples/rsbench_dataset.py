@@ -18,6 +18,7 @@ Copy this file into `basicsr/data/`, which imports it by itself. Then, in the op
         ssim: {type: calculate_rsbench_ssim, protocol: rsblur}
 """
 
+import os
 from typing import Any
 
 import basicsr.metrics
@@ -32,7 +33,7 @@ from rsbench.loaders import open_dataset
 
 class RSBenchDataset(torch.utils.data.Dataset):
     def __init__(self, opt: dict[str, Any]) -> None:
-        self.opt, self.crops = opt, None
+        self.opt, self.crops, self._streams = opt, None, {}
         name, root = opt.get("dataset"), opt.get("root")
         if opt.get("phase") != "train":
             local = open_dataset(name, root)
@@ -52,11 +53,10 @@ class RSBenchDataset(torch.utils.data.Dataset):
         self.crops = rsbench.CropDataset(
             name,
             root=root,
-            split=opt.get("split", "train"),
+            split=opt.get("split"),
             variant=opt.get("variant"),
             crop=opt["gt_size"],
-            # BasicSR has seeded PyTorch with `manual_seed` plus the rank.
-            seed=opt.get("seed", torch.initial_seed() - self._ranks()[0]),
+            seed=opt.get("seed"),
             flips="horizontal" if flips else "none",
             quarter_turns=range(4) if turns else (0,),
         )
@@ -74,10 +74,19 @@ class RSBenchDataset(torch.utils.data.Dataset):
             )
             item = {"id": self.pairs[index].id, "blur": blur, "sharp": sharp}
         else:
-            item = self.crops[index]
+            item = self._next_crop(index)
         # Outputs are named after this path's stem, and every RSBlur input is called real_blur.png.
         path = f"{item['id'].replace('/', '_')}.png"
         return {"lq": item["blur"], "gt": item["sharp"], "lq_path": path, "gt_path": path}
+
+    def _next_crop(self, index: int) -> dict[str, Any]:
+        """BasicSR asks by index, and each of its workers answers from a stream of its own."""
+        if (item := next(self._streams.get(os.getpid(), iter(())), None)) is None:
+            # Its sampler's order follows from the epoch, so a resumed run gets new crops.
+            self.crops.seed += index
+            self._streams[os.getpid()] = iter(self.crops)
+            item = next(self._streams[os.getpid()])
+        return item
 
     @staticmethod
     def _ranks() -> tuple[int, int]:

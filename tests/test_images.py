@@ -2,6 +2,7 @@ import io
 import struct
 import sys
 import zlib
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -181,3 +182,15 @@ def test_a_png_has_the_same_bytes_from_any_thread_and_opens_elsewhere(monkeypatc
     for picture, data in zip(pictures, files, strict=True):
         np.testing.assert_array_equal(Image.open(io.BytesIO(data)), picture)
     assert len(files[-1]) < noise.size / 50
+
+
+@pytest.mark.parametrize(("name", "turns", "peak"), [("turned", -1, 255), ("deep", 0, 65535)])
+def test_heic_is_upright_and_keeps_its_bits(name, turns, peak):
+    """Both files hold this ramp: one with an orientation, and one with 10 bits."""
+    down, across = np.mgrid[:16, :24]
+    ramp = np.rot90(np.dstack([10 * across, 15 * down, 100 + 0 * down]), turns) / 255
+    data = Path(__file__).with_name("pictures").joinpath(f"{name}.heic").read_bytes()
+    np.testing.assert_allclose(decode_image(data, name) / peak, ramp, atol=0.015)
+    assert read_header(io.BytesIO(data), name).size == ramp.shape[:2]
+    with pytest.raises(InputError, match="damaged or cut short"):
+        decode_image(data[:-10], name)

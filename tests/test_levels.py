@@ -151,6 +151,6 @@ def test_no_picture_is_left_out_unseen(tmp_path):
     (tmp_path / "a.CR3").touch()
     with pytest.raises(rsbench.InputError, match=r"Missing.*\n  b"):
         rsbench.evaluate({"a": PICTURE}, targets=tmp_path)
-    (tmp_path / "c.heic").touch()
-    with pytest.raises(rsbench.InputError, match=r"cannot read these.*\n  c.heic"):
+    (tmp_path / "c.jxl").touch()
+    with pytest.raises(rsbench.InputError, match=r"cannot read these.*\n  c.jxl"):
         rsbench.evaluate({"a": PICTURE, "b": PICTURE}, targets=tmp_path)

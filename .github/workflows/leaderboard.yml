@@ -1,8 +1,8 @@
 name: Leaderboard
 
 on:
-  # This runs the base branch's workflow and code, so a pull request cannot change what checks it.
-  pull_request_target:
+  # A request could edit this file, so the same check runs again on main before anything is published.
+  pull_request:
     paths: ["leaderboard/**"]
   push:
     branches: [main]
@@ -18,6 +18,9 @@ jobs:
     steps:
       - uses: actions/checkout@v5
         with:
+          # The base branch as it is now: its code and its pinned targets do the checking.
+          ref: ${{ github.base_ref || github.sha }}
+          fetch-depth: 0
           persist-credentials: false
       - uses: actions/setup-python@v6
         with:
@@ -25,25 +28,27 @@ jobs:
       - run: pip install torch --index-url https://download.pytorch.org/whl/cpu
       - run: pip install .
       - name: Take the request's submissions, as data and nothing more
-        if: github.event_name == 'pull_request_target'
+        if: github.event_name == 'pull_request'
         env:
-          NUMBER: ${{ github.event.pull_request.number }}
+          COMMIT: ${{ github.event.pull_request.head.sha }}
+        # GitHub's own merge of the request can be stale, so its very commit is merged here.
         run: |
-          git fetch --no-tags --depth 1 origin "refs/pull/$NUMBER/merge"
-          git -c core.symlinks=false restore --source FETCH_HEAD -- leaderboard/submissions
-          git show FETCH_HEAD:leaderboard/README.md > "$RUNNER_TEMP/README.md"
+          git fetch --no-tags origin "$COMMIT"
+          merged=$(git merge-tree --write-tree HEAD "$COMMIT")
+          git -c core.symlinks=false restore --source "$merged" -- leaderboard/submissions
+          git show "$merged:leaderboard/README.md" > "$RUNNER_TEMP/README.md"
       - run: rsbench leaderboard check
       - run: rsbench leaderboard build
       - name: The request's README is up to date
-        if: github.event_name == 'pull_request_target'
+        if: github.event_name == 'pull_request'
         run: diff "$RUNNER_TEMP/README.md" leaderboard/README.md
-      - if: github.event_name != 'pull_request_target'
+      - if: github.event_name != 'pull_request'
         uses: actions/upload-pages-artifact@v5
         with:
           path: leaderboard/site
 
   publish:
-    if: github.event_name != 'pull_request_target' && github.ref == 'refs/heads/main'
+    if: github.event_name != 'pull_request' && github.ref == 'refs/heads/main'
     needs: check
     runs-on: ubuntu-latest
     concurrency: pages

@@ -2,8 +2,7 @@
 
 import copy
 import io
-import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import redirect_stderr, redirect_stdout
 from functools import partial
 from statistics import median
@@ -19,7 +18,9 @@ from rsbench.baselines.models import get_architecture
 from rsbench.baselines.networks.base import Network
 from rsbench.baselines.networks.wrapped import Wrapped
 from rsbench.baselines.prediction.inference import MIN_TILE, Restorer
-from rsbench.baselines.weights.loading import load_model
+from rsbench.baselines.prediction.settings import InferenceSettings
+from rsbench.baselines.randomness import seeded
+from rsbench.baselines.weights.loading import Model
 from rsbench.common.files import StrPath
 from rsbench.common.progress import notify
 from rsbench.common.userfiles import parse_size, validate
@@ -40,31 +41,37 @@ _CPU_ATTENTION = _aten._scaled_dot_product_flash_attention_for_cpu
 
 
 class _Count(NamedTuple):
-    macs: int
+    by_ptflops: int
+    """It sees only the layers that it knows, and also counts their small steps, such as adding a bias."""
     by_pytorch: int
     """PyTorch's counter sees every convolution and matrix product, however it is called, and nothing else."""
     operations: str
 
 
 def cost(
-    weights: StrPath | None, model: str | None, keywords: Mapping[str, Any], size: str, timed: bool
+    weights: StrPath | None, settings: InferenceSettings, size: str, timed: bool, tune_allocator: bool = False
 ) -> tuple[str, Cost]:
     """The network's name and cost. Weights are not needed, since no picture is kept."""
     shape, device = parse_size(size, MIN_TILE, _LONGEST_SIDE), best_device()
     if weights is not None:
-        loaded = load_model(weights, model, keywords)
-        name, network = loaded.name, loaded.network
-    elif model is not None:
-        architecture = get_architecture(model)
-        changed = validate(type(architecture.shape), dict(architecture.shape) | dict(keywords), "--set")
-        name, network = architecture.name, architecture.build(changed)
+        model = settings.load(weights)
+    elif settings.model is not None:
+        architecture = get_architecture(settings.model)
+        changed = validate(
+            type(architecture.shape), {**dict(architecture.shape), **settings.network}, "`network`"
+        )
+        model = Model(architecture.name, architecture.build(changed))
     else:
-        raise InputError("Name the network, with --model NAME, --model FILE.py:NAME or --weights FILE.")
-    counted = count(network.place(device), device, shape)
-    if not timed:
-        return name, counted
-    keep_freed_memory(shape[0] * shape[1] * network.bytes_per_pixel)
-    seconds = time_passes(restorer := Restorer(network), device, shape)
+        raise InputError("Name the network, with `model=NAME`, `model=FILE.py:NAME` or `weights=FILE`.")
+    name, restorer = model.name, settings.restorer(model)
+    with seeded(settings.seed, device):
+        counted = count(model.network.place(device), device, shape)
+        if not timed:
+            return name, counted
+        if tune_allocator:
+            keep_freed_memory(shape[0] * shape[1] * model.network.bytes_per_pixel)
+        time_passes(restorer, device, shape, 0)
+        seconds = time_passes(restorer, device, shape, _TIMED_SECONDS)
     tiled = (
         [f"Memory was short, so the time is for tiles of {restorer.tile} pixels."] if restorer.tile else []
     )
@@ -76,6 +83,10 @@ def cost_text(name: str, cost: Cost) -> str:
     lines = [name, f"Parameters: {cost.parameters:,} ({cost.parameters / 1e6:.2f} M)"]
     for size, macs in {cost.size: cost.macs, size_text(_PAPER_SIZE): cost.macs_256}.items():
         lines += [] if macs is None else [f"MACs at {size}: {macs / 1e9:,.2f} G"]
+    if cost.challenge_macs != cost.macs:
+        lines.append(
+            f"MACs at {cost.size} as the challenges count them: {(cost.challenge_macs or 0) / 1e9:,.2f} G"
+        )
     if cost.seconds is not None:
         lines.append(f"Time at {cost.timed_size}: {cost.seconds:.4g} s on {cost.device}")
     return "\n".join([*lines, *cost.notes])
@@ -85,12 +96,11 @@ def size_text(size: Size) -> str:
     return f"{size[1]}x{size[0]}"
 
 
-def time_passes(restorer: Restorer, device: torch.device, size: Size) -> float:
-    """The median over several passes, after one that warms up."""
+def time_passes(restorer: Restorer, device: torch.device, size: Size, budget: float) -> float:
+    """The median of the passes that start within `budget` seconds, for a network that has warmed up."""
     image = torch.rand(3, *size, generator=torch.Generator().manual_seed(0)).to(device)
     seconds: list[float] = []
-    restorer.restore(image, _LENSES)
-    while len(seconds) < _TIMED_PASSES and sum(seconds) < _TIMED_SECONDS:
+    while len(seconds) < _TIMED_PASSES and sum(seconds) <= budget:
         _, taken = timed(device, lambda: restorer.restore(image, _LENSES))
         seconds.append(taken)
     return median(seconds)
@@ -118,26 +128,24 @@ def count(network: Network, device: torch.device, size: Size = CHALLENGE_SIZE) -
             # The cause may hold a local path, and the notes enter submissions.
             notify(str(error))
             counts, notes = [], ["MACs could not be counted."]
-    if not isinstance(network, Wrapped):
-        # Our own networks fold layers together for speed, which hides them from ptflops.
-        counts = [one._replace(macs=max(one.macs, one.by_pytorch)) for one in counts]
+    macs = [max(one.by_ptflops, one.by_pytorch) for one in counts]
+    # Our own networks fold layers together for speed, which hides from ptflops what it finds in the authors'.
+    for_challenge = [one.by_ptflops for one in counts] if isinstance(network, Wrapped) else macs
     return Cost(
         parameters=network.parameter_count,
         size=size_text(size),
-        macs=counts[0].macs if counts else None,
-        macs_256=counts[1].macs if counts else None,
+        macs=macs[0] if counts else None,
+        macs_256=macs[1] if counts else None,
+        challenge_macs=for_challenge[0] if counts else None,
         device=device_name(device),
         notes=(*notes, *(_missed(counts[0]) if counts else ())),
     )
 
 
 def _missed(count: _Count) -> list[str]:
-    kinds = {"attention or other matrix products": "bmm|attention|aten.mm", "FFTs": "fft"}
-    found = [kind for kind, pattern in kinds.items() if re.search(pattern, count.operations)]
-    notes = [f"ptflops may have missed work: this network uses {', and '.join(found)}."] if found else []
-    if count.by_pytorch > 1.01 * count.macs:
-        notes.append(f"ptflops missed work: PyTorch's own counter finds {count.by_pytorch / 1e9:,.2f} G.")
-    return notes
+    kinds = {"attention": "attention_for_cpu", "FFTs": "fft"}
+    found = [kind for kind, name in kinds.items() if name in count.operations]
+    return [f"MACs leave out this network's {' and '.join(found)}."] if found else []
 
 
 class _Pass(nn.Module):

@@ -5,7 +5,6 @@ import os
 import platform
 import time
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 
 import torch
 from torch import Tensor
@@ -73,8 +72,3 @@ def keep_freed_memory(peak_bytes: int) -> None:
 def run_network(network: torch.nn.Module, image: Tensor, context: Context, bfloat16: bool) -> list[Tensor]:
     with torch.autocast("cpu" if image.is_meta else image.device.type, torch.bfloat16, enabled=bfloat16):
         return [output.float() for output in network(image, context)]
-
-
-def own_randomness(device: torch.device) -> AbstractContextManager[None]:
-    """Afterwards the caller's random numbers carry on from where they were."""
-    return torch.random.fork_rng([device] if device.type == "cuda" else [])

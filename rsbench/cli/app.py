@@ -11,6 +11,7 @@ import typer
 
 import rsbench
 from rsbench.cli import baselines, data, leaderboard, results, scoring, synth
+from rsbench.cli.spelling import as_flags
 from rsbench.common.progress import notify
 
 # Plain help: Rich's takes longer to import than the rest of the command does.
@@ -78,5 +79,5 @@ def main() -> None:
 
 
 def _fail(message: str) -> None:
-    notify(f"Error: {message}")
+    notify(f"Error: {as_flags(message, typer.main.get_command(app), sys.argv[1:])}")
     sys.exit(2)

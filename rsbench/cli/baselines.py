@@ -1,21 +1,20 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from rsbench.cli.options import (
-    AllowPartial,
     Assignments,
     BitCount,
     DatasetName,
-    Metrics,
-    ProtocolName,
     Root,
     SplitName,
     Steps,
-    TrainedOn,
     Workers,
+    labelling_options,
     listed,
+    scoring_options,
+    taking,
 )
 from rsbench.common.progress import say
 from rsbench.errors import counted
@@ -26,30 +25,62 @@ Weights = Annotated[
     str | None,
     typer.Option(
         metavar="FILE|RUN_DIR|hf://OWNER/REPO/FILE",
-        help="Ours, the authors', any that spandrel knows, or your own with --model.",
+        help="Ours, the authors', any that spandrel knows, or your own with --model. FILE#KEY picks one set.",
     ),
 ]
-ModelCode = Annotated[
-    str | None,
-    typer.Option(
-        "--model", metavar="CODE", help="FILE.py:NAME or MODULE:NAME, which builds your own nn.Module."
-    ),
-]
-Keywords = Annotated[
-    list[str] | None,
-    typer.Option("--set", metavar="network.KEY=VALUE", help="A keyword for --model; repeatable."),
-]
-Tile = Annotated[
-    int | None, typer.Option(metavar="N", help="Run blended tiles of this side. Default: if memory is short.")
-]
-SelfEnsemble = Annotated[bool, typer.Option("--self-ensemble", help="Average eight flips and turns.")]
-Bfloat16 = Annotated[bool, typer.Option("--bfloat16", help="Faster where supported; slightly less exact.")]
-LocalPooling = Annotated[
-    bool, typer.Option(help="EBokehNet and NAFNet pool windows like their training crops.")
+OutputIndex = Annotated[
+    int | None, typer.Option(metavar="N", help="Which of your network's outputs is its prediction, from 0.")
 ]
 LensName = Annotated[
     str | None, typer.Option(metavar="NAME", help="Such as Sony50mmf1.8BS or f/1.8. Default: meta.txt.")
 ]
+
+
+def _network_options(
+    model: Annotated[
+        str | None,
+        typer.Option(metavar="CODE", help="FILE.py:NAME or MODULE:NAME, which builds your own nn.Module."),
+    ] = None,
+    network: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="network.KEY=VALUE", help="A keyword for --model; repeatable."),
+    ] = None,
+    output_index: OutputIndex = None,
+    seed: Annotated[
+        int, typer.Option(metavar="N", min=0, help="For a network that draws random numbers.")
+    ] = 0,
+) -> None:
+    """The `InferenceSettings` that make the network."""
+
+
+def _running_options(
+    tile: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Run blended tiles of this side. Default: if memory is short."),
+    ] = None,
+    self_ensemble: Annotated[
+        bool, typer.Option("--self-ensemble", help="Average eight flips and turns.")
+    ] = False,
+    bfloat16: Annotated[
+        bool, typer.Option("--bfloat16", help="Faster where supported; slightly less exact.")
+    ] = False,
+    local_pooling: Annotated[
+        bool, typer.Option(help="EBokehNet and NAFNet pool windows like their training crops.")
+    ] = True,
+    source_lens: LensName = None,
+    target_lens: LensName = None,
+    disparity: Annotated[
+        float | None,
+        typer.Option(metavar="N", min=0, help="How blurred the background is; BETD's are 30 to 55 or so."),
+    ] = None,
+) -> None:
+    """The other `InferenceSettings`."""
+
+
+def _parsed(network: dict[str, Any]) -> dict[str, Any]:
+    from rsbench.baselines.training.recipe import network_keywords
+
+    return network | {"network": network_keywords(network["network"] or ())}
 
 
 @commands.command()
@@ -70,6 +101,7 @@ def train(
     ] = None,
     steps: Steps = None,
     assignments: Assignments = None,
+    output_index: OutputIndex = None,
     bits: BitCount = None,
     workers: Workers = None,
 ) -> None:
@@ -80,9 +112,8 @@ def train(
     from rsbench.common.files import shell_command
     from rsbench.common.user_code import is_code
 
-    loaded = load_recipe(
-        recipe, parse_changes(assignments or (), dataset=dataset, steps=steps, split=split, bits=bits)
-    )
+    options = {"dataset": dataset, "steps": steps, "split": split, "bits": bits, "output_index": output_index}
+    loaded = load_recipe(recipe, parse_changes(assignments or (), **options))
     run = train(loaded, out, root, workers=workers)
     code = ["--model", recipe if is_code(recipe) else loaded.model] if is_code(loaded.model) else []
     following = shell_command(
@@ -93,127 +124,86 @@ def train(
 
 
 @commands.command()
+@taking(network=_network_options, running=_running_options)
 def predict(
+    *,
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write; a second run resumes.")],
     weights: Weights = None,
-    model: ModelCode = None,
-    keywords: Keywords = None,
+    network: dict[str, Any],
     inputs: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Any images, instead of a dataset.")
     ] = None,
     dataset: DatasetName = None,
     split: SplitName = None,
     root: Root = None,
-    tile: Tile = None,
-    self_ensemble: SelfEnsemble = False,
-    bfloat16: Bfloat16 = False,
-    local_pooling: LocalPooling = True,
-    source_lens: LensName = None,
-    target_lens: LensName = None,
-    disparity: Annotated[
-        float | None,
-        typer.Option(metavar="N", min=0, help="How blurred the background is; BETD's are 30 to 55 or so."),
-    ] = None,
+    running: dict[str, Any],
     bits: BitCount = None,
+    workers: Workers = None,
 ) -> None:
     """Run a network over images, under names that `evaluate` accepts."""
-    from rsbench.baselines.prediction import predictor
+    from rsbench.baselines.prediction.predictor import predict
     from rsbench.baselines.ranks import all_ranks
-    from rsbench.baselines.training.recipe import network_keywords
     from rsbench.baselines.weights.loading import no_weights
 
     if weights is None:
-        raise no_weights(model)
+        raise no_weights(network["model"])
+    options = {
+        "inputs": inputs,
+        "dataset": dataset,
+        "split": split,
+        "root": root,
+        **_parsed(network),
+        **running,
+    }
     with all_ranks() as ranks:
-        count = predictor.predict(
-            weights,
-            out,
-            model=model,
-            network=network_keywords(keywords or ()),
-            inputs=inputs,
-            dataset=dataset,
-            split=split,
-            root=root,
-            tile=tile,
-            self_ensemble=self_ensemble,
-            bfloat16=bfloat16,
-            local_pooling=local_pooling,
-            source_lens=source_lens,
-            target_lens=target_lens,
-            disparity=disparity,
-            bits=bits,
-            tune_allocator=True,
-            ranks=ranks,
-        )
+        count = predict(weights, out, bits=bits, workers=workers, tune_allocator=True, ranks=ranks, **options)
     if ranks.is_first:
         say(f"{out} holds {counted(count, 'prediction')}.")
 
 
 @commands.command()
+@taking(network=_network_options, running=_running_options, labels=labelling_options, scoring=scoring_options)
 def benchmark(
-    datasets: Annotated[
-        str, typer.Option(metavar="NAME|DIR,...", help="The test sets, with commas between them.")
-    ],
-    name: Annotated[str, typer.Option(metavar="TEXT", help="The method's name.")],
+    *,
     out: Annotated[
         Path, typer.Option(metavar="DIR", help="For DATASET/ and DATASET.json; a second run resumes.")
     ],
     weights: Weights = None,
-    model: ModelCode = None,
-    keywords: Keywords = None,
-    trained_on: TrainedOn = None,
-    root: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="A folder that holds the published datasets, if not added."),
-    ] = None,
+    network: dict[str, Any],
+    datasets: Annotated[
+        str,
+        typer.Option("--datasets", "--dataset", metavar="NAME|DIR,...", help="The test sets, with commas."),
+    ] = "",
     split: SplitName = None,
-    protocol: ProtocolName = None,
-    metrics: Metrics = None,
-    tile: Tile = None,
-    self_ensemble: SelfEnsemble = False,
-    bfloat16: Bfloat16 = False,
-    local_pooling: LocalPooling = True,
-    bits: BitCount = None,
-    allow_partial: AllowPartial = False,
+    root: Root = None,
+    running: dict[str, Any],
+    labels: dict[str, Any],
+    scoring: dict[str, Any],
 ) -> None:
     """Predict and score several datasets with one method, and print the table."""
+    from rsbench.baselines.prediction.settings import InferenceSettings
     from rsbench.baselines.ranks import all_ranks
-    from rsbench.baselines.training.recipe import network_keywords
     from rsbench.baselines.weights.loading import no_weights
+    from rsbench.scoring.evaluation import ScoringSettings
     from rsbench.workflows.benchmark import benchmark, benchmark_text
 
     if weights is None:
-        raise no_weights(model)
+        raise no_weights(network["model"])
+    settings = InferenceSettings(**_parsed(network), **running), ScoringSettings(**labels, **scoring)
     with all_ranks() as ranks:
         results = benchmark(
-            weights,
-            listed(datasets),
-            name,
-            out,
-            ranks,
-            trained_on=trained_on,
-            model=model,
-            network=network_keywords(keywords or ()),
-            root=root,
-            split=split,
-            protocol=protocol,
-            metrics=metrics,
-            tile=tile,
-            self_ensemble=self_ensemble,
-            bfloat16=bfloat16,
-            local_pooling=local_pooling,
-            bits=bits,
-            allow_partial=allow_partial,
+            weights, listed(datasets), out, *settings, ranks, root=root, split=split, tune_allocator=True
         )
     if ranks.is_first:
         say(benchmark_text(results))
 
 
 @commands.command()
+@taking(network=_network_options)
 def cost(
+    *,
     weights: Weights = None,
-    model: ModelCode = None,
-    keywords: Keywords = None,
+    network: dict[str, Any],
     size: Annotated[
         str, typer.Option(metavar="WxH", help="The image size to count and time at.")
     ] = "1920x1200",
@@ -224,14 +214,16 @@ def cost(
 ) -> None:
     """Count a network's parameters and MACs, and time it."""
     from rsbench.baselines.cost import cost, cost_text
-    from rsbench.baselines.training.recipe import network_keywords
+    from rsbench.baselines.prediction.settings import InferenceSettings
 
-    name, found = cost(weights, model, network_keywords(keywords or ()), size, time)
+    name, found = cost(weights, InferenceSettings(**_parsed(network)), size, time, tune_allocator=True)
     say(found.model_dump_json(indent=2) if as_json else cost_text(name, found))
 
 
 @commands.command()
+@taking(scoring=scoring_options)
 def reproduce(
+    *,
     recipe: Annotated[
         Path, typer.Argument(metavar="RECIPE", help="A file from the repository's baselines/.")
     ],
@@ -241,13 +233,12 @@ def reproduce(
     root: Root = None,
     steps: Steps = None,
     assignments: Assignments = None,
-    allow_partial: AllowPartial = False,
-    metrics: Metrics = None,
-    workers: Workers = None,
+    scoring: dict[str, Any],
 ) -> None:
     """Train, predict and score a paper's row, and print measured beside published."""
     from rsbench.baselines.ranks import all_ranks
     from rsbench.baselines.training.recipe import parse_changes
+    from rsbench.scoring.evaluation import ScoringSettings
     from rsbench.workflows.reproduce import reproduce
 
     changes = parse_changes(assignments or (), steps=steps)
@@ -259,9 +250,7 @@ def reproduce(
                 root,
                 changes,
                 ranks=ranks,
-                allow_partial=allow_partial,
-                metrics=metrics,
-                workers=workers,
+                scoring=ScoringSettings(**scoring),
                 tune_allocator=True,
             )
         )

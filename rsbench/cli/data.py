@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from rsbench.cli.options import BitCount, Root, Workers
+from rsbench.cli.options import BitCount, Root, Share, Workers
 from rsbench.common.progress import say
 
 commands = typer.Typer(name="data", help="Find, fetch, check and export datasets.", no_args_is_help=True)
@@ -56,6 +56,8 @@ def add(
         str | None, typer.Option(metavar="NAME", help="How to score your own pairs. Default: plain.")
     ] = None,
     bits: BitCount = None,
+    validation_share: Share = 0,
+    test_share: Share = 0,
 ) -> None:
     """Remember where a dataset is, or unpack its downloaded archives."""
     from rsbench.common.userfiles import validate
@@ -65,7 +67,8 @@ def add(
     from rsbench.scoring.protocols import get_protocol
 
     stated = {"licence": licence, "protocol": protocol and get_protocol(protocol).name, "bits": bits}
-    say(describe_copy(add(name, paths, validate(Description, stated, "The options"))))
+    shares = {"validation_share": validation_share or None, "test_share": test_share or None}
+    say(describe_copy(add(name, paths, validate(Description, stated | shares, "The options"))))
 
 
 @commands.command()

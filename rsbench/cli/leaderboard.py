@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from rsbench.cli.options import Root, TableFormat
+from rsbench.cli.options import Root, TableFormat, TrainedOn
 from rsbench.common.progress import say
 
 commands = typer.Typer(name="leaderboard", help="Show, enter and publish leaderboards.", no_args_is_help=True)
@@ -41,9 +41,7 @@ def submit(
     ] = None,
     paper: Annotated[str | None, typer.Option(metavar="URL")] = None,
     code: Annotated[str | None, typer.Option(metavar="URL")] = None,
-    training_data: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="All the training data, pre-training too.")
-    ] = None,
+    trained_on: TrainedOn = None,
     parameters: Annotated[float | None, typer.Option(metavar="MILLIONS")] = None,
     macs: Annotated[
         float | None, typer.Option(metavar="BILLIONS", help="Billions at 1920x1200, from `rsbench cost`.")
@@ -60,7 +58,7 @@ def submit(
     """Write the file for a pull request."""
     from rsbench.leaderboard.submissions.folder import submit
 
-    details = {"name": name, "paper": paper, "code": code, "training_data": training_data}
+    details = {"name": name, "paper": paper, "code": code, "training_data": trained_on}
     path = submit(
         result, details | {"parameters_m": parameters, "macs_g": macs, "tricks": trick}, folder, replace
     )

@@ -1,7 +1,10 @@
 """Options that several commands share."""
 
+import inspect
+from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -20,12 +23,19 @@ SplitName = Annotated[
 Root = Annotated[
     Path | None,
     typer.Option(
-        "--root", metavar="DIR", help="The dataset's folder, if not the one added or downloaded before."
+        "--root",
+        metavar="DIR",
+        help="The dataset's folder, or one that holds it. Default: as added or downloaded.",
     ),
 ]
 Workers = Annotated[
     int | None,
-    typer.Option("--workers", metavar="N", min=1, help="Default: as many as the CPUs and memory allow."),
+    typer.Option(
+        "--workers",
+        metavar="N",
+        min=1,
+        help="Threads that work on images. Default: as CPUs and memory allow.",
+    ),
 ]
 Scheduler = Annotated[
     str | None,
@@ -55,6 +65,12 @@ BitCount = Annotated[
 AllowPartial = Annotated[
     bool, typer.Option("--allow-partial", help="Score what matches, and mark the result incomplete.")
 ]
+AllowTrained = Annotated[
+    bool, typer.Option("--allow-trained", help="Score pictures that were trained on, and mark the result.")
+]
+Share = Annotated[
+    float, typer.Option(metavar="0..1", min=0, max=1, help="Hold this share of the scenes out.")
+]
 Steps = Annotated[
     int | None, typer.Option("--steps", metavar="N", help="Scale the schedule to this many steps.")
 ]
@@ -72,10 +88,66 @@ TrainedOn = Annotated[
     str | None,
     typer.Option(
         "--trained-on",
+        "--training-data",
         metavar="TEXT",
-        help="The training data, such as GoPro. It decides whom to compare with.",
+        help="All the training data, such as GoPro. It decides whom to compare with.",
     ),
 ]
+
+
+def taking(**groups: Callable[..., None]) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a command the options of each of these functions, in one dictionary under that keyword."""
+
+    def expand(command: Callable[..., None]) -> Callable[..., None]:
+        members = {name: inspect.signature(group).parameters for name, group in groups.items()}
+
+        @wraps(command)
+        def run(**given: Any) -> None:
+            grouped = {name: {key: given.pop(key) for key in options} for name, options in members.items()}
+            command(**given, **grouped)
+
+        parameters = [
+            option.replace(kind=option.KEYWORD_ONLY)
+            for name, own in inspect.signature(command).parameters.items()
+            for option in (members[name].values() if name in members else [own])
+        ]
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {option.name: option.annotation for option in parameters}
+        return run
+
+    return expand
+
+
+def labelling_options(
+    name: Annotated[
+        str | None,
+        typer.Option(metavar="TEXT", help="The method's name. evaluate can take it from METHOD/DATASET."),
+    ] = None,
+    trained_on: TrainedOn = None,
+    protocol: ProtocolName = None,
+    bits: BitCount = None,
+) -> None:
+    """The `ScoringSettings` that a recipe decides for itself."""
+
+
+def scoring_options(
+    metrics: Metrics = None,
+    by: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="Add a row for each value of this metadata column."),
+    ] = None,
+    lpips_net: Annotated[str | None, typer.Option(metavar="alex|vgg", help="Default: alex.")] = None,
+    lpips_weights: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The backbone's weights, instead of a download.")
+    ] = None,
+    allow_partial: AllowPartial = False,
+    allow_trained: AllowTrained = False,
+    workers: Workers = None,
+    reuse: Annotated[
+        bool, typer.Option(help="Keep each image's scores, and reuse them if nothing changed.")
+    ] = True,
+) -> None:
+    """The other `ScoringSettings`."""
 
 
 def listed(text: str) -> list[str]:

@@ -80,7 +80,7 @@ def figure(
 @commands.command()
 def compare(results: Results, table_format: TableFormat = "text") -> None:
     """Compare each later result with the first, with 95% intervals."""
-    from rsbench.leaderboard.boards.entries import load_named
+    from rsbench.leaderboard.boards.result_files import load_named
     from rsbench.leaderboard.report.comparison import comparison_tables
     from rsbench.leaderboard.tables import render
 

@@ -1,19 +1,16 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from rsbench.cli.options import (
-    AllowPartial,
-    BitCount,
     DatasetName,
-    Metrics,
-    ProtocolName,
     Root,
     Scheduler,
     SplitName,
-    TrainedOn,
-    Workers,
+    labelling_options,
+    scoring_options,
+    taking,
 )
 from rsbench.common.progress import say
 
@@ -29,7 +26,9 @@ def demo(out: Annotated[Path, typer.Option(metavar="DIR")] = Path("rsbench-demo"
 
 
 @commands.command()
+@taking(labels=labelling_options, scoring=scoring_options)
 def evaluate(
+    *,
     preds: Annotated[
         Path, typer.Option(metavar="DIR|ZIP", help="Predictions, each with its id in its name.")
     ],
@@ -45,27 +44,12 @@ def evaluate(
     no_targets: Annotated[
         bool, typer.Option("--no-targets", help="Score real photographs, with metrics that need no target.")
     ] = False,
-    name: Annotated[
-        str | None,
-        typer.Option(metavar="TEXT", help="The method's name. Default: from METHOD/DATASET folders."),
-    ] = None,
-    trained_on: TrainedOn = None,
     match: Annotated[
         list[str] | None,
         typer.Option(metavar="GLOB", help="Score only these files, as in '*_out.png'; '!GLOB' excludes."),
     ] = None,
-    by: Annotated[
-        list[str] | None,
-        typer.Option(metavar="COLUMN", help="Add a row for each value of this metadata column."),
-    ] = None,
-    bits: BitCount = None,
-    protocol: ProtocolName = None,
-    metrics: Metrics = None,
-    lpips_net: Annotated[str | None, typer.Option(metavar="alex|vgg", help="Default: alex.")] = None,
-    lpips_weights: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The backbone's weights, instead of a download.")
-    ] = None,
-    allow_partial: AllowPartial = False,
+    labels: dict[str, Any],
+    scoring: dict[str, Any],
     explain: Annotated[
         bool,
         typer.Option("--explain", help="Also try every protocol on a sample, and look for usual mistakes."),
@@ -74,11 +58,7 @@ def evaluate(
         Path | None,
         typer.Option(metavar="FILE.json|csv", help="The result file, or a table of its images."),
     ] = None,
-    workers: Workers = None,
     scheduler: Scheduler = None,
-    reuse: Annotated[
-        bool, typer.Option(help="Keep finished images, and reuse them if nothing changed.")
-    ] = True,
 ) -> None:
     """Score predictions, by default on RSBlur's test split."""
     from rsbench.leaderboard.boards.ranking import placing
@@ -86,28 +66,9 @@ def evaluate(
     from rsbench.scoring.result import default_result_path
     from rsbench.scoring.summaries import summary_text
 
+    options = {"targets": targets, "masks": masks, "no_targets": no_targets, **labels, **scoring}
     result = evaluation.evaluate(
-        preds,
-        dataset,
-        split,
-        root,
-        targets=targets,
-        masks=masks,
-        no_targets=no_targets,
-        name=name,
-        trained_on=trained_on,
-        match=match or (),
-        by=by or (),
-        bits=bits,
-        protocol=protocol,
-        metrics=metrics,
-        lpips_net=lpips_net,
-        lpips_weights=lpips_weights,
-        allow_partial=allow_partial,
-        out=out,
-        workers=workers,
-        scheduler=scheduler,
-        reuse=reuse,
+        preds, dataset, split, root, match=match, out=out, scheduler=scheduler, **options
     )
     say(summary_text(result))
     if out is None:

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rsbench.cli.options import BitCount, Root, Scheduler, Workers
+from rsbench.cli.options import BitCount, Root, Scheduler, Share, Workers
 from rsbench.common.progress import say
 from rsbench.errors import counted
 
@@ -17,9 +17,6 @@ Out = Annotated[Path, typer.Option(metavar="DIR", help="Where to write the datas
 VariantName = Annotated[str, typer.Option(metavar="NAME|FILE", help="From `synth variants`, or a TOML file.")]
 Seed = Annotated[int, typer.Option(metavar="N")]
 Split = Annotated[str, typer.Option(metavar="NAME", help="train, validation or test.")]
-Share = Annotated[
-    float, typer.Option(metavar="0..1", min=0, max=1, help="Hold this share of the scenes out.")
-]
 Interpolator = Annotated[
     str | None, typer.Option(metavar="flow|CODE", help="What makes the frames between frames.")
 ]

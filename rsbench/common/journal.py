@@ -1,6 +1,6 @@
 """Finished work, recorded as it arrives so that a killed run resumes."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -31,17 +31,17 @@ class Journal(Generic[Kept]):
                 self.entries[entry.id] = entry
 
     @contextmanager
-    def recording(self) -> Iterator[Callable[[Kept], None]]:
+    def recording(self) -> Iterator[None]:
         # Start without the lines that later ones replaced, so that the file cannot grow for ever.
         write_atomic(self.path, b"".join(map(_line, self.entries.values())))
-        with self.path.open("ab", buffering=0) as file:
+        with self.path.open("ab", buffering=0) as self._file:
+            yield
 
-            def record(entry: Kept) -> None:
-                if entry != self.entries.get(entry.id):
-                    file.write(_line(entry))
-                    self.entries[entry.id] = entry
-
-            yield record
+    def record(self, entry: Kept) -> None:
+        """Within `recording`."""
+        if entry != self.entries.get(entry.id):
+            self._file.write(_line(entry))
+            self.entries[entry.id] = entry
 
 
 def _line(entry: JournalEntry) -> bytes:

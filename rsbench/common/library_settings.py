@@ -4,7 +4,8 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from functools import partial
 from typing import Any
 
 
@@ -79,6 +80,14 @@ def settle_torch_threads() -> None:
             torch.get_num_threads()  # type: ignore[union-attr]
 
 
+def same_gpu_as_caller() -> Callable[[], None]:
+    """For a new thread to call. Each has a current GPU of its own, which would be the first on every rank."""
+    cuda: Any = sys.modules.get("torch.cuda")
+    if not (hasattr(cuda, "is_initialized") and cuda.is_initialized()):
+        return lambda: None
+    return partial(cuda.set_device, cuda.current_device())
+
+
 def pin_torch_thread() -> None:
     """Keep PyTorch, if it is loaded, to one thread within this worker of ours, for good."""
     torch: Any = sys.modules.get("torch")
@@ -94,20 +103,30 @@ def pin_torch_thread() -> None:
 
 @contextmanager
 def _without_reduced_precision() -> Iterator[None]:
+    import torch
     from torch import backends
 
     cudnn: Any = backends.cudnn
     mkldnn: Any = backends.mkldnn
+    operations = (
+        (cudnn.conv, cudnn.rnn, backends.cuda.matmul, mkldnn.conv, mkldnn.matmul)
+        if hasattr(cudnn, "conv")
+        else ()
+    )
+    reduced = [operation for operation in operations if operation.fp32_precision not in ("none", "ieee")]
     with ExitStack() as stack:
-        # PyTorch 2.9 replaced these switches, and raises if a program uses both kinds.
-        if hasattr(cudnn, "conv"):
-            for operation in (cudnn.conv, cudnn.rnn, backends.cuda.matmul, mkldnn.conv, mkldnn.matmul):
-                if operation.fp32_precision not in ("none", "ieee"):
-                    stack.enter_context(changed(operation, "fp32_precision", "ieee"))
-        else:
-            for library in (cudnn, backends.cuda.matmul):
+        # PyTorch 2.9 added a switch for each operation. Whoever reads the older one, as `cudnn.flags` does,
+        # gets an error unless they agree; so the older one is used unless the program has left it behind.
+        with suppress(RuntimeError):
+            # Switching TF32 back on would leave this at `high`.
+            if torch.get_float32_matmul_precision() == "medium":
+                stack.callback(torch.set_float32_matmul_precision, "medium")
+        for library in (cudnn, backends.cuda.matmul):
+            with suppress(RuntimeError):
                 if library.allow_tf32:
                     stack.enter_context(changed(library, "allow_tf32", False))
+        for operation in reduced:
+            stack.enter_context(changed(operation, "fp32_precision", "ieee"))
         yield
 
 

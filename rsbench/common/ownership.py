@@ -8,24 +8,13 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from rsbench.common.files import digest_of, is_clutter, real_path
-from rsbench.common.images.folders import evenly_spaced
-from rsbench.common.journal import Journal, JournalEntry
 from rsbench.common.outputs import check_writable, write_atomic
 from rsbench.errors import InputError
 
-_NEW_FOLDER = "Give --out a new folder, or delete that one."
-_REMADE_TO_COMPARE = 3
+NEW_FOLDER = "Give --out a new folder, or delete that one."
 _HEAD_BYTES = 65_536
-
-
-class Made(JournalEntry):
-    """An output. Its key is empty from when the job claims its files until they are whole."""
-
-    origin: str | None = None
-    """From `origin_of`."""
 
 
 def origin_of(places: Iterable[Path], *details: object) -> str:
@@ -56,42 +45,11 @@ def check_same_settings(
     contents: str,
     earlier: Mapping[str, object],
     current: Mapping[str, object],
-    remedy: str = _NEW_FOLDER,
+    remedy: str = NEW_FOLDER,
 ) -> None:
     """Refuse to resume with other settings, which would mix two runs."""
     if changed := [key for key in {**earlier, **current} if earlier.get(key) != current.get(key)]:
         raise InputError(f"{folder} holds {contents} with other settings ({', '.join(changed)}). {remedy}")
-
-
-def check_same_inputs(
-    journal: Journal[Any],
-    origin: str,
-    keys: Callable[[], Mapping[str, str]],
-    comes_out_alike: Callable[[str], bool],
-) -> None:
-    """Inputs in the same place may have been edited. From another place, they must be the same ones, moved.
-
-    Journals of 0.1 name neither place nor content, so a few of their outputs are made again to compare.
-    """
-    elsewhere = [made for made in journal.entries.values() if made.key and made.origin != origin]
-    if not elsewhere:
-        return
-    current = keys()
-    others = [m for m in elsewhere if m.id not in current or (m.origin and m.key != current[m.id])]
-    undocumented = evenly_spaced([made for made in elsewhere if not made.origin], _REMADE_TO_COMPARE)
-    if others := others or [made for made in undocumented if not comes_out_alike(made.id)]:
-        raise InputError(
-            f"{journal.path.parent} holds what was made from other inputs ({others[0].id}, for one). "
-            + _NEW_FOLDER
-        )
-
-
-def check_unclaimed(journal: Journal[Any], item_id: str, paths: Iterable[Path]) -> None:
-    """An output that the journal has never heard of must not land on a file."""
-    if item_id not in journal.entries and (taken := next(filter(Path.exists, paths), None)):
-        raise InputError(
-            f"{taken} exists, and this job did not write it. Move it, or give --out a new folder."
-        )
 
 
 def check_replaceable(path: Path, kind: str, recognise: Callable[[bytes], object]) -> None:

@@ -12,7 +12,12 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeVar
 
-from rsbench.common.library_settings import one_opencv_thread, pin_torch_thread, settle_torch_threads
+from rsbench.common.library_settings import (
+    one_opencv_thread,
+    pin_torch_thread,
+    same_gpu_as_caller,
+    settle_torch_threads,
+)
 from rsbench.common.resources import default_workers
 from rsbench.errors import InputError
 
@@ -72,7 +77,7 @@ def _local_threads(workers: int) -> Iterator[_Pool]:
     settle_torch_threads()
     # OpenCV's count is global, and unsafe to change while another thread uses its pool.
     with one_opencv_thread():
-        executor = ThreadPoolExecutor(workers, WORKER_NAME)
+        executor = ThreadPoolExecutor(workers, WORKER_NAME, same_gpu_as_caller())
         try:
             yield executor.submit, workers
         finally:

@@ -1,6 +1,7 @@
 """The CPUs and memory that this process may use."""
 
 import os
+import re
 from contextlib import suppress
 from pathlib import Path
 
@@ -9,6 +10,9 @@ import psutil
 from rsbench.errors import InputError
 
 _CGROUP = Path("/sys/fs/cgroup")
+_NO_MEMORY = re.compile(
+    "(?i)out ?of ?memory|can't allocate memory|not enough memory|alloc_failed|invalid buffer size"
+)
 
 
 def default_workers(bytes_per_worker: int = 400_000_000) -> int:
@@ -33,6 +37,13 @@ def check_memory(needed_bytes: int, task: str, remedy: str) -> None:
             f"{task} takes about {needed_bytes / 1e9:.1f} GB of memory, and {free / 1e9:.1f} GB is free. "
             f"{remedy}"
         )
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Only CUDA's allocator has an exception of its own. MPS's, the CPU's and cuDNN's say so in words."""
+    return isinstance(error, MemoryError) or (
+        isinstance(error, RuntimeError) and bool(_NO_MEMORY.search(f"{type(error).__name__} {error}"))
+    )
 
 
 def available_memory() -> int:

@@ -1,11 +1,11 @@
-"""Reading weights without running anything that the file contains, and unwrapping them."""
+"""Reading weights without running anything that the file contains."""
 
 import argparse
 import os
 import re
 import zipfile
-from collections import Counter, OrderedDict
-from collections.abc import Iterator, Mapping
+from collections import OrderedDict
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -13,20 +13,11 @@ from typing import Any
 import numpy as np
 import safetensors.torch
 import torch
-from torch import Tensor
 
 from rsbench.errors import InputError
 
 _SAFE_UNPICKLING = "2.10"
 _TRUST = "RSBENCH_TRUST_WEIGHTS"
-# In order of preference: BasicSR and its forks test with the averaged weights.
-_CONTAINERS = (
-    "params_ema", "params", "state_dict", "model_state_dict", "model_state", "model", "net", "network",
-    "net_g", "generator", "G", "weights", "module", "ema",
-)  # fmt: skip
-_WRAPPERS = re.compile(r"^(module\.)+|(?<![^.])(_orig_mod|_fsdp_wrapped_module|_checkpoint_wrapped_module)\.")
-# What profilers and weight averaging leave in a network's state.
-STRAYS = re.compile(r"(^|\.)(total_ops|total_params|n_averaged)$")
 
 
 def read_tensors(path: Path, trusted: bool = False) -> Mapping[str, Any]:
@@ -65,48 +56,6 @@ def read_tensors(path: Path, trusted: bool = False) -> Mapping[str, Any]:
 def is_safetensors(path: Path) -> bool:
     with path.open("rb") as file:
         return file.read(9)[4:] == b"\0\0\0\0{"
-
-
-def unwrap(content: Mapping[str, Any]) -> dict[str, Any]:
-    """A checkpoint's tensors, out of the dictionaries and name prefixes that training put around them."""
-    inner = {
-        key: value for key, value in content.items() if isinstance(value, Mapping) and _holds_tensors(value)
-    }
-    named = [key for key in _CONTAINERS if key in inner] or [
-        key for key in inner if "optim" not in key.lower()
-    ]
-    if named and (named[0] in _CONTAINERS or len(named) == 1):
-        return unwrap(inner[named[0]])
-    return {
-        plain_name(str(name)): value
-        for name, value in content.items()
-        if isinstance(value, Tensor | np.ndarray) and not STRAYS.search(str(name))
-    }
-
-
-def plain_name(name: str) -> str:
-    """Twice, since either of `module.` and `_orig_mod.` may come first."""
-    return _WRAPPERS.sub("", _WRAPPERS.sub("", name))
-
-
-def below_each_prefix(tensors: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
-    """The tensors as they are, and then those under each outer name, such as `model.` or `net_g.`."""
-    yield tensors
-    sizes = Counter(name.partition(".")[0] for name in tensors if "." in name)
-    for prefix, size in sizes.most_common(3):
-        if size >= len(tensors) / 4:
-            inside = {
-                n.partition(".")[2]: value for n, value in tensors.items() if n.startswith(f"{prefix}.")
-            }
-            yield from below_each_prefix(unwrap(inside))
-
-
-def _holds_tensors(content: Mapping[Any, Any]) -> bool:
-    return any(
-        _holds_tensors(value) if isinstance(value, Mapping) else isinstance(value, Tensor)
-        for key, value in content.items()
-        if isinstance(key, str)
-    )
 
 
 def _is_program(path: Path) -> bool:

@@ -3,25 +3,33 @@
 import inspect
 import os
 import re
+import stat
 import sys
 import sysconfig
 import threading
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
-from importlib import import_module
+from importlib import import_module, invalidate_caches
 from itertools import takewhile
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from rsbench.common.files import StrPath, absolute, digest_of, fingerprint
+from rsbench.common.library_settings import changed
+from rsbench.common.resources import is_out_of_memory
 from rsbench.errors import InputError
 
 _CODE = re.compile(r"(.+\.py|[\w.]+):([^\W\d][\w.]*)")
+_LEVELS_ABOVE = 4
 _importing = threading.RLock()
+# The user's modules that loading their code has imported: each one's file, and that file's fingerprint.
+_imported: dict[str, tuple[Path, str]] = {}
+one_at_a_time = threading.RLock()
+"""Held around a call of a user's network or metric: either may use global generators and switches."""
 
 
 def is_code(text: object) -> bool:
@@ -70,10 +78,7 @@ class Code:
     def digest(self) -> str:
         """Changes with its file, the Python files beside that, and the user's other loaded modules."""
         own = Path(getattr(self._module, "__file__", None) or "")
-        installed = (*sysconfig.get_paths().values(), str(Path(__file__).parents[1]))
-        loaded = (vars(m).get("__file__") for m in list(sys.modules.values()) if isinstance(m, ModuleType))
-        files = {Path(file) for file in loaded if isinstance(file, str) and not file.startswith(installed)}
-        files |= {*own.parent.glob("*.py")} if own.is_file() else set()
+        files = {*_users_modules().values(), *(own.parent.glob("*.py") if own.is_file() else ())}
         return digest_of(self.label, sorted(fingerprint(file) for file in files if file.is_file()))
 
     @cached_property
@@ -87,9 +92,11 @@ class Code:
         place = self.address.rpartition(":")[0]
         if place.endswith(".py") and not Path(place).is_file():
             raise InputError(f"There is no file {place} for the {self.purpose}. Check the path.")
-        folder = os.path.dirname(place) if place.endswith(".py") else os.getcwd()
-        with _importing, blaming(f"Loading the {self.purpose} {self.address}"), _on_path(folder):
-            return _run_file(Path(place)) if place.endswith(".py") else import_module(place)
+        with _importing, blaming(f"Loading the {self.purpose} {self.address}"):
+            if place.endswith(".py"):
+                return _run_file(Path(place))
+            with _importing_from([Path.cwd()]):
+                return import_module(place)
 
 
 def load_code(text: str, purpose: str) -> Code:
@@ -115,10 +122,8 @@ def blaming(action: str) -> Iterator[None]:
     """Word a failure in the user's code, with the line that it came from."""
     try:
         yield
-    except (InputError, MemoryError):
-        raise
     except Exception as error:
-        if type(error).__name__ == "OutOfMemoryError":
+        if isinstance(error, InputError) or is_out_of_memory(error):
             raise
         libraries = (
             sysconfig.get_path("stdlib"),
@@ -131,29 +136,79 @@ def blaming(action: str) -> Iterator[None]:
         raise InputError(f"{action} failed{place}: {type(error).__name__}: {error}") from error
 
 
+def _users_modules() -> dict[str, Path]:
+    """The files of the loaded modules that are not installed."""
+    installed = (*sysconfig.get_paths().values(), str(Path(__file__).parents[1]))
+    files = {
+        name: vars(m).get("__file__") for name, m in list(sys.modules.items()) if isinstance(m, ModuleType)
+    }
+    return {
+        name: Path(file)
+        for name, file in files.items()
+        if isinstance(file, str)
+        and os.path.isabs(file)
+        and not (file.startswith(installed) or "-packages" in file)
+    }
+
+
 @contextmanager
-def _on_path(folder: str) -> Iterator[None]:
-    """As `python file.py` and `python -m` would have it, so that the code finds its neighbours."""
-    added = [folder, os.getcwd()]
+def _importing_from(folders: Sequence[Path], above: Sequence[Path] = ()) -> Iterator[None]:
+    """As a new `python file.py` would: what earlier code imported is dropped once it is edited, or if it
+    has the name of another module in these folders or those `above`.
+    """
+    is_edited = any(not file.is_file() or fingerprint(file) != known for file, known in _imported.values())
+    for name, (file, _) in list(_imported.items()):
+        top, holder = name.partition(".")[0], _holder_of(name, [*folders, *above])
+        if is_edited or (holder and not file.with_suffix("").is_relative_to(holder / top)):
+            del _imported[name]
+            sys.modules.pop(name, None)
+            sys.modules.pop(top, None)
+    before, added = set(sys.modules), list(map(str, folders))
     sys.path[:0] = added
+    invalidate_caches()
     try:
-        yield
+        # Python's bytecode cache misses an edit of the same size within the same second.
+        with changed(sys, "dont_write_bytecode", True):
+            yield
     finally:
         for entry in added:
             with suppress(ValueError):
                 sys.path.remove(entry)
+        new = {name: file for name, file in _users_modules().items() if name not in before}
+        new = {name: file for name, file in new.items() if file.suffix == ".py" and file.is_file()}
+        _imported.update({name: (file, fingerprint(file)) for name, file in new.items()})
+
+
+def _holder_of(module: str, folders: Iterable[Path]) -> Path | None:
+    top = module.partition(".")[0]
+    return next((one for one in folders if (one / top).is_dir() or (one / f"{top}.py").is_file()), None)
 
 
 def _run_file(path: Path) -> ModuleType:
-    """From its text: Python's bytecode cache misses an edit of the same size within the same second."""
-    source = path.read_bytes()
-    package = [folder.name for folder in takewhile(lambda f: (f / "__init__.py").exists(), path.parents)][
-        ::-1
-    ]
-    module = ModuleType(f"rsbench_user_{digest_of(str(path))[:12]}")
-    module.__file__, module.__package__ = str(path), ".".join(package)
-    sys.modules[module.__name__] = module
-    # A file within a package may import from that package.
-    with _on_path(str(path.parents[len(package)])):
-        exec(compile(source, str(path), "exec"), vars(module))
-    return module
+    """It may import its neighbours, by name or with a dot, and from the top of its repository."""
+    package = [one.name for one in takewhile(lambda f: (f / "__init__.py").exists(), path.parents)][::-1]
+    folders = [path.parents[len(package)], path.parent, Path.cwd()]
+    # Anyone can write to a folder such as /tmp, so nothing is imported from there unasked.
+    above = list(takewhile(lambda f: not f.stat().st_mode & stat.S_ISVTX, path.parents))[:_LEVELS_ABOVE]
+    while True:
+        try:
+            with _importing_from(folders, above):
+                module = ModuleType(f"rsbench_user_{digest_of(str(path))[:12]}")
+                module.__file__, module.__package__ = str(path), ".".join(package) or _package_for(path)
+                sys.modules[module.__name__] = module
+                exec(compile(path.read_bytes(), str(path), "exec"), vars(module))
+                return module
+        except ModuleNotFoundError as error:
+            if (top := _holder_of(error.name or "?", (one for one in above if one not in folders))) is None:
+                raise
+            folders.insert(0, top)
+
+
+def _package_for(path: Path) -> str:
+    """Stands in for the `__init__.py` files that its folder and those above lack."""
+    name = f"rsbench_folder_{digest_of(str(path.parent))[:12]}"
+    for depth, folder in enumerate(list(path.parents)[:_LEVELS_ABOVE][::-1]):
+        name += ".inner" if depth else ""
+        sys.modules[name] = package = ModuleType(name)
+        package.__path__ = [str(folder)]
+    return name

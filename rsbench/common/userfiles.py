@@ -5,8 +5,8 @@ import io
 import json
 import re
 from collections import Counter
-from collections.abc import Sequence
-from itertools import islice, zip_longest
+from collections.abc import Callable, Sequence
+from itertools import islice, takewhile, zip_longest
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -54,7 +54,7 @@ def parse_json(text: str | bytes, source: object, newest_format: int) -> dict[st
         raise InputError(f"{source} is not valid JSON: {error}. Restore it, or make it again.") from None
     version = content.get("format") if isinstance(content, dict) else None
     if type(version) is not int:
-        raise InputError(f"{source} has no `format` number, so rsbench did not write it. Check the path.")
+        raise InputError(f"{source} has no format number, so rsbench did not write it. Check the path.")
     if version > newest_format:
         raise InputError(
             f"{source} has format {version}, and this release reads up to {newest_format}. Upgrade rsbench."
@@ -100,44 +100,43 @@ def inert_cell(text: str) -> str:
 
 
 def read_table(
-    path: Path, required: Sequence[str], known: Sequence[str] = ()
+    path: Path, required: Sequence[str], meaning: Callable[[str], str]
 ) -> tuple[list[str], dict[int, dict[str, str]]]:
-    """A CSV file's columns, and its rows by line number. The heading is the first line with the `required`
-    columns.
+    """A CSV file's columns, and its rows by line number.
 
-    Those and the `known` ones are given in lower case, and the others as they are written.
+    `meaning` gives a heading's column. The headings are on the first line that has the `required` ones.
     """
-    text, lower = read_text(path, 200 * MEGABYTE), {*required, *known}
+    text = read_text(path, 200 * MEGABYTE)
     try:
         for separator in ",;\t|":
             reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
             for cells in islice(reader, _MOST_TITLE_LINES):
-                columns = [
-                    cell.strip().lower() if cell.strip().lower() in lower else cell.strip() for cell in cells
-                ]
+                columns = [meaning(cell.strip()) for cell in cells]
                 if set(required) <= set(columns):
-                    return [name for name in columns if name], _table_rows(path, columns, reader)
+                    return _table(path, cells, columns, reader)
     except csv.Error as error:
         raise InputError(f"{path} is not a valid CSV file: {error}. Save it again.") from None
     raise InputError(f"{path} has no heading that names {' and '.join(required)}. Add one as its first line.")
 
 
-def _table_rows(path: Path, columns: Sequence[str], reader: Any) -> dict[int, dict[str, str]]:
+def _table(
+    path: Path, headings: Sequence[str], columns: Sequence[str], reader: Any
+) -> tuple[list[str], dict[int, dict[str, str]]]:
     if repeated := [name for name, count in Counter(columns).items() if name and count > 1]:
-        raise InputError(f"{path} has two columns called {repeated[0]}. Rename one.")
-    rows = {}
+        raise InputError(f"{path} has two columns for {repeated[0]}. Rename or remove one.")
+    # pandas writes its index first, with no heading, and calls that `Unnamed: 0` when it reads it back.
+    first = len(list(takewhile(re.compile(r"(Unnamed: [0-9.]+)?").fullmatch, columns)))
+    rows, again = {}, [cell.strip().lower() for cell in headings]
     for cells in reader:
-        pairs = [(name, cell.strip()) for name, cell in zip_longest(columns, cells, fillvalue="")]
+        pairs = [(name, cell.strip()) for name, cell in zip_longest(columns, cells, fillvalue="")][first:]
         if any(cell and not name for name, cell in pairs):
             raise InputError(
                 f"{path}, line {reader.line_num}: a value has no heading. Put quotes around values that "
                 "hold the separator."
             )
-        if any(cell for _, cell in pairs) and [cell.lower() for _, cell in pairs] != [
-            name.lower() for name in columns
-        ]:
+        if any(cell for _, cell in pairs) and [cell.lower() for _, cell in pairs] != again[first:]:
             rows[reader.line_num] = {name: cell for name, cell in pairs if name}
-    return rows
+    return [name for name in columns[first:] if name], rows
 
 
 def escape_markdown(text: str) -> str:

@@ -1,15 +1,17 @@
 """`leaderboard show` and `build`: the boards as text, as Markdown, and as a static site."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from rsbench.common.ownership import Sealed
 from rsbench.errors import InputError
 from rsbench.leaderboard.boards.board_tables import board_table
-from rsbench.leaderboard.boards.entries import entry_of, load_results
+from rsbench.leaderboard.boards.entries import measured_entries
 from rsbench.leaderboard.boards.paper_tables import paper_table
 from rsbench.leaderboard.boards.quoted import published_entries
 from rsbench.leaderboard.boards.ranking import Board, make_boards, within_budget
+from rsbench.leaderboard.boards.result_files import asides, load_results
 from rsbench.leaderboard.pages import PAGE_NAME, sealed_page, write_page
 from rsbench.leaderboard.plots import dot_plot
 from rsbench.leaderboard.submissions.checks import LIMITS
@@ -44,7 +46,12 @@ def show(
         return render([paper_table(table)], format_name)
     files = [word for word in words if word.lower().endswith(".json") or Path(word).is_file()]
     names = [get_dataset(word).name for word in words if word not in files]
-    own = [entry_of(result, name) for name, result in load_results(files)]
+    own = measured_entries(loaded := load_results(files))
+    labels = (
+        ((entry.label, entry.dataset, entry.split, entry.training), one.file)
+        for entry, one in zip(own, loaded, strict=True)
+    )
+    own = [replace(entry, aside=aside) for entry, aside in zip(own, asides(labels), strict=True)]
     if strays := [entry for entry in own if names and entry.dataset not in names]:
         raise InputError(
             f"{strays[0].method.name} was scored on {strays[0].dataset or 'a folder'}, not on "

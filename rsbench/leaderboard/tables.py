@@ -2,7 +2,6 @@
 
 import csv
 import io
-import re
 import textwrap
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,6 +11,7 @@ from tabulate import tabulate
 
 from rsbench.common.userfiles import escape_markdown, inert_cell, one_line
 from rsbench.errors import choose
+from rsbench.leaderboard.latex import latex_text
 from rsbench.scoring.metrics.record import MetricInfo
 
 
@@ -79,19 +79,7 @@ class Table:
 
 _TEXT_WIDTH = 32
 _LETTERS_IN_ONE_COLUMN = 60
-_LATEX = {
-    **{character: f"\\{character}" for character in "&%$#_{}"},
-    **{character: f"{{{character}}}" for character in "[]*"},
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "†": r"$^\dagger$",
-    "‡": r"$^\ddagger$",
-    "`": r"\textasciigrave{}",
-}
+BOLD_NOTE = "In each group of rows, the best is in bold and the second underlined."
 
 
 def render(tables: Sequence[Table], format_name: str = "text") -> str:
@@ -141,12 +129,8 @@ def _markdown(table: Table) -> str:
     return "\n\n".join([*parts, "\n".join(f"- {escape_markdown(note)}" for note in table.footnotes)]).rstrip()
 
 
-def _latex_text(text: str) -> str:
-    return re.sub("-(?=-)", "-{}", "".join(_LATEX.get(character, character) for character in one_line(text)))
-
-
 def _latex_cell(cell: Cell, is_number: bool) -> str:
-    text, mark = _latex_text(cell.text), _latex_text(cell.mark)
+    text, mark = latex_text(cell.text), latex_text(cell.mark)
     text = rf"\textbf{{{text}}}" if cell.best else rf"\underline{{{text}}}" if cell.second else text
     # A mark takes no room beside a number, so that the digits line up.
     text += rf"\rlap{{{mark}}}" if mark and is_number else mark
@@ -159,14 +143,14 @@ def _latex(table: Table) -> str:
 
     head, rules, first = [], [], 1
     for name, span in table.groups:
-        head.append(rf"\multicolumn{{{span}}}{{c}}{{{_latex_text(name)}}}")
+        head.append(rf"\multicolumn{{{span}}}{{c}}{{{latex_text(name)}}}")
         rules += [rf"\cmidrule(lr){{{first}-{first + span - 1}}}"] if name else []
         first += span
     body, numeric = [], [column.numeric for column in table.columns]
     for heading, rows in table.sections:
         body.append(r"\midrule")
         if heading:
-            body.append(line([rf"\multicolumn{{{len(numeric)}}}{{l}}{{\emph{{{_latex_text(heading)}}}}}"]))
+            body.append(line([rf"\multicolumn{{{len(numeric)}}}{{l}}{{\emph{{{latex_text(heading)}}}}}"]))
         body += [line(map(_latex_cell, row, numeric)) for row in rows]
     cited = {cell.cite: cell.link for row in table.rows for cell in row if cell.cite and cell.link}
     comments = [r"Needs \usepackage{booktabs,graphicx}", *table.remarks]
@@ -181,12 +165,12 @@ def _latex(table: Table) -> str:
             *(f"% {one_line(comment)}" for comment in comments),
             rf"\begin{{{environment}}}",
             r"\centering\small",
-            rf"\caption{{{_latex_text(' '.join([f'{table.title}.', *table.notes, *table.legend]))}}}",
+            rf"\caption{{{latex_text(' '.join([f'{table.title}.', *table.notes, *table.legend]))}}}",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{{''.join('r' if is_number else 'l' for is_number in numeric)}}}",
             r"\toprule",
             *([line(head), " ".join(rules)] if head else []),
-            line(_latex_text(column.label) for column in table.columns),
+            line(latex_text(column.label) for column in table.columns),
             *body,
             r"\bottomrule",
             r"\end{tabular}}",
@@ -196,10 +180,9 @@ def _latex(table: Table) -> str:
 
 
 def _csv(table: Table) -> str:
-    """Numbers stay bare, so their marks are spelt out in a last column."""
-    lines = [
-        ["Table", *(inert_cell(column.title) for column in table.columns), *["Notes"] * bool(table.legend)]
-    ]
+    """Numbers stay bare, so their marks are spelt out in a column. Every row has the table's notes too."""
+    notes = " ".join(note for note in (*table.notes, *table.remarks) if note != BOLD_NOTE)
+    lines = [["Table", *(inert_cell(column.title) for column in table.columns), "Notes", "Table notes"]]
     for heading, rows in table.sections:
         for row in rows:
             pairs = list(zip(row, table.columns, strict=True))
@@ -208,7 +191,8 @@ def _csv(table: Table) -> str:
                 [
                     inert_cell(f"{table.title}. {heading}" if heading else table.title),
                     *(cell.text if column.numeric else inert_cell(cell.text) for cell, column in pairs),
-                    *[inert_cell(marks)] * bool(table.legend),
+                    inert_cell(marks),
+                    inert_cell(notes),
                 ]
             )
     csv.writer(stream := io.StringIO(), lineterminator="\n").writerows(lines)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from rsbench.common.progress import notify
-from rsbench.errors import choose
+from rsbench.errors import InputError, choose
 
 Role = Literal["input", "target", "base_blur", "mask", "alpha", "blur_gamma"]
 """`base_blur` and its saturation `mask` are where synthesis starts; `alpha` is a foreground matte."""
@@ -254,9 +254,19 @@ class Dataset:
         return self.shared_input is not None and self.shared_input(found_id) == found_id
 
     def split_name(self, name: str | None) -> str:
-        if name is None or (UNSPLIT in self.splits and name.lower() in SPLIT_SPELLINGS):
+        if name is None or (name == UNSPLIT and len(self.splits) == 1):
             return self.default_split
-        return choose(f"{self.name} split", SPLIT_SPELLINGS.get(name.lower(), name), self.splits)
+        name = SPLIT_SPELLINGS.get(name.lower(), name)
+        if UNSPLIT in self.splits and name in ("validation", "test"):
+            raise InputError(
+                f"{self.name} has no splits, so its {name} pictures would be its training pictures. To hold "
+                f"some scenes out, write {name}_share = 0.1 in an rsbench.toml there; or name no split."
+            )
+        return (
+            UNSPLIT
+            if UNSPLIT in self.splits and name == "train"
+            else choose(f"{self.name} split", name, self.splits)
+        )
 
 
 @dataclass(frozen=True)

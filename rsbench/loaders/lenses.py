@@ -49,8 +49,12 @@ def read_meta(path: Path) -> list[Sample]:
     """Rows of `id, source lens, target lens, disparity`, as samples with those keys in `meta`."""
     samples: dict[str, Sample] = {}
     faults: list[str] = []
-    for number, line in enumerate(read_text(path).split("\n"), 1):
+    lines = read_text(path).split("\n")
+    # pandas writes its index first, under an empty heading.
+    has_index = bool(re.fullmatch("(,[^,]+){4}", lines[0])) and not _LENS.fullmatch(lines[0].split(",")[2])
+    for number, line in enumerate(lines, 1):
         fields = [field for field in re.split(r"[,;\s\"]+", line) if field]
+        fields = fields[1:] if has_index else fields
         is_heading = not samples and not faults and not _looks_like_row(fields)
         if is_heading and re.search("(target|tgt).*(source|src)", line, re.IGNORECASE):
             faults.append(f"line {number}: the columns must be id, source lens, target lens, disparity.")

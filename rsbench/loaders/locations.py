@@ -14,7 +14,7 @@ from rsbench.common.outputs import write_atomic
 from rsbench.common.progress import notify
 from rsbench.common.userfiles import read_text
 from rsbench.errors import InputError, bullets, choose, counted
-from rsbench.loaders.dataset import SPLIT_SPELLINGS, Dataset, HubArchive, Role, Sample, Split
+from rsbench.loaders.dataset import SPLIT_SPELLINGS, UNSPLIT, Dataset, HubArchive, Role, Sample, Split
 from rsbench.loaders.finding.discovery import discover, top_folders
 from rsbench.loaders.finding.generated import is_generated, open_generated, read_manifest
 from rsbench.loaders.finding.own_pairs import (
@@ -23,15 +23,12 @@ from rsbench.loaders.finding.own_pairs import (
     check_licence,
     described,
     open_own_pairs,
+    open_photographs,
 )
 from rsbench.loaders.records import DATASETS, get_dataset
 
 DEFAULT_DATASET = "rsblur"
 _OWN_NAME = re.compile("[a-z0-9][a-z0-9_-]{0,63}")
-
-
-class NoPairsError(InputError):
-    """A folder is in no layout that rsbench knows."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +39,8 @@ class LocalDataset:
     root: Path
     samples: Mapping[str, Sequence[Sample]]
     was_named: bool = False
+    is_photographs: bool = False
+    """Sharp ones, with no inputs."""
 
     @property
     def is_empty(self) -> bool:
@@ -56,9 +55,19 @@ class LocalDataset:
         name = self.dataset.split_name(name)
         return Split(self.dataset, name, self.root, self.samples[name], self.was_named)
 
+    def split_to_score(self, name: str | None) -> Split:
+        """An unsplit folder will do as a test set, since what was trained on is known by its content."""
+        is_whole = UNSPLIT in self.dataset.splits and SPLIT_SPELLINGS.get((name or "").lower()) == "test"
+        return self.split(None if is_whole else name)
+
 
 def open_dataset(
-    name: StrPath | None = None, root: StrPath | None = None, split: str | None = None, files: str = "pairs"
+    name: StrPath | None = None,
+    root: StrPath | None = None,
+    split: str | None = None,
+    files: str = "pairs",
+    *,
+    or_photographs: bool = False,
 ) -> LocalDataset:
     """Find a dataset's samples. A folder of pairs, or one written by `rsbench synth`, needs no name.
 
@@ -95,10 +104,12 @@ def open_dataset(
             return local
     if found := open_own_pairs(folder, name or _name_for(folder)):
         return _own(found, folder, name)
-    raise NoPairsError(
+    if or_photographs and (found := open_photographs(folder, name or _name_for(folder))):
+        return replace(_own(found, folder, name), is_photographs=True)
+    raise InputError(
         f"{folder} holds no pairs. rsbench looked for input/ and target/ (or blur/ and sharp/, lq/ and "
-        f"gt/), at the top or in train/, val/ and test/, and {_what_is_there(folder)}. Arrange the images "
-        "so, or, for a published dataset, add --dataset NAME."
+        f"gt/, 1_blur.png and 1_sharp.png), and {_what_is_there(folder)}. Arrange the images so, or, for a "
+        "published dataset, add `dataset=NAME`."
     )
 
 
@@ -217,14 +228,11 @@ def _pointer_file(name: str) -> Path:
     return home() / "roots" / f"{name}.txt"
 
 
-def _own(
-    found: tuple[Dataset, Mapping[str, Sequence[Sample]]], folder: Path, name: str | None
-) -> LocalDataset:
+def _own(found: tuple[Dataset, dict[str, list[Sample]]], folder: Path, name: str | None) -> LocalDataset:
     dataset = replace(found[0], name=name, title=name) if name else found[0]
     stated = _pointer_file(name).with_suffix(".toml") if name else None
-    return LocalDataset(
-        described(dataset, folder / DESCRIPTION_NAME, stated), folder, found[1], was_named=True
-    )
+    dataset, samples = described(dataset, found[1], folder / DESCRIPTION_NAME, stated)
+    return LocalDataset(dataset, folder, samples, was_named=True)
 
 
 def _name_for(folder: Path) -> str:

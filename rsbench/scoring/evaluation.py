@@ -3,10 +3,11 @@
 import os
 import platform
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from contextlib import closing, nullcontext
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from importlib.metadata import version
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -14,26 +15,56 @@ import cv2
 
 import rsbench
 from rsbench.common.files import StrPath, absolute, digest_of, home
+from rsbench.common.images.files import read_image
+from rsbench.common.images.folders import evenly_spaced
+from rsbench.common.images.identity import picture_digests
 from rsbench.common.journal import Journal
 from rsbench.common.parallel import parallel_map
 from rsbench.common.progress import notify, progress_bar
 from rsbench.common.resources import workers_that_fit
-from rsbench.errors import InputError, choose, counted, letters_of
+from rsbench.errors import InputError, attempt, choose, counted, letters_of
 from rsbench.loaders import DATASETS, Dataset, Sample
 from rsbench.loaders.dataset import SPLIT_SPELLINGS
+from rsbench.loaders.prediction_settings import PredictionSettings
 from rsbench.scoring.metrics import METRICS
 from rsbench.scoring.metrics.choosing import Choice
 from rsbench.scoring.metrics.record import Options
 from rsbench.scoring.predictions.intake import Intake, take_arrays, take_files
 from rsbench.scoring.predictions.stored import StoredFile, closing_archives
-from rsbench.scoring.result import FORMAT, ImageScores, Result, Sources, check_result_path
+from rsbench.scoring.result import FORMAT, Bits, ImageScores, Result, Sources, check_result_path
 from rsbench.scoring.scorer import Pairing, Scored, make_scorer
 from rsbench.scoring.summaries import digest_of_targets, summarize
 from rsbench.scoring.targets import Targets, open_targets
 
 Predictions = StrPath | Mapping[str, Any] | Iterable[tuple[str, Any]]
 
+_TARGETS_GLANCED_AT = 4
 _PLAIN_FOLDER_NAMES = {"visualization", "images", "output", "outputs", "preds", "predictions", "restored"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScoringSettings:
+    """What `evaluate`, `benchmark` and `reproduce` share."""
+
+    name: str | None = None
+    trained_on: str | None = None
+    protocol: str | None = None
+    metrics: Choice | None = None
+    by: str | Sequence[str] | None = None
+    bits: int | None = None
+    lpips_net: str | None = None
+    lpips_weights: StrPath | None = None
+    allow_partial: bool = False
+    allow_trained: bool = False
+    workers: int | None = None
+    scheduler: str | None = None
+    reuse: bool = True
+    progress: bool = True
+
+    def __post_init__(self) -> None:
+        for option, text in (("name", self.name), ("trained_on", self.trained_on)):
+            if text is not None and not 0 < len(text.strip()) <= 200:
+                raise InputError(f"`{option}` is empty, or over 200 characters. Give a short name.")
 
 
 def evaluate(
@@ -45,137 +76,171 @@ def evaluate(
     targets: StrPath | None = None,
     masks: StrPath | None = None,
     no_targets: bool = False,
-    name: str | None = None,
-    trained_on: str | None = None,
-    protocol: str | None = None,
-    metrics: Choice | None = None,
-    by: str | Sequence[str] = (),
-    match: str | Sequence[str] = (),
-    bits: int | None = None,
-    lpips_net: str | None = None,
-    lpips_weights: StrPath | None = None,
-    allow_partial: bool = False,
+    match: str | Sequence[str] | None = None,
     out: StrPath | None = None,
-    workers: int | None = None,
-    scheduler: str | None = None,
-    reuse: bool = True,
-    progress: bool = True,
+    **settings: Any,
 ) -> Result:
     """Score predictions against a dataset's split (RSBlur's test split by default) or a `targets` folder.
 
     `preds` is a folder, a zip, or (id, image) pairs, which are scored as they come with nothing written
-    to disk. An image is an RGB array or tensor: uint8, uint16, or floats in 0..1. The other arguments
-    are the options of `rsbench evaluate`. Raises `InputError` for anything that the caller must fix.
+    to disk. An image is an RGB array or tensor: uint8, uint16, or floats in 0..1.
+
+    The other keywords are the options of `rsbench evaluate`: `name`, `trained_on`, `protocol`, `metrics`,
+    `by`, `bits`, `lpips_net`, `lpips_weights`, `allow_partial`, `allow_trained`, `workers`, `scheduler` and
+    `reuse`; and `progress`. Raises `InputError` for anything that the caller must fix.
     """
+    scoring = ScoringSettings(**settings)
     if out is not None:
         check_result_path(absolute(out))
-    check_method_details(name, trained_on)
-    if no_targets and any(option is not None for option in (dataset, split, root, targets, masks, protocol)):
+    if no_targets and any(
+        one is not None for one in (dataset, split, root, targets, masks, scoring.protocol)
+    ):
         raise InputError(
-            "--no-targets does not go with --dataset, --split, --root, --targets, --masks or --protocol."
+            "`no_targets` does not go with `dataset`, `split`, `root`, `targets`, `masks` or `protocol`."
         )
     truth = None if no_targets else open_targets(dataset, split, root, targets, masks)
-    columns, bits = _columns(by, truth), bits or (truth.dataset.bits if truth and truth.dataset else None)
-    scorer = make_scorer(truth, protocol, metrics, Options((), lpips_net, lpips_weights))
-    with closing_archives():
-        if isinstance(preds, str | os.PathLike):
-            globs = [match] if isinstance(match, str) else match or ()
-            intake = take_files(absolute(preds), truth, scorer, allow_partial, globs, bits)
-        else:
-            pairs = preds.items() if isinstance(preds, Mapping) else preds
-            intake = take_arrays(pairs, truth, scorer, allow_partial, bits)
-        journal = kept_scores(intake, truth) if reuse else None
-        images = score_all(intake, journal, workers, scheduler, progress)
-    result = build_result(images, intake, truth, name, trained_on, columns)
+    result = Evaluation(truth, scoring).run(preds, [match] if isinstance(match, str) else match or ())
     if out is not None:
         result.save(out)
     return result
 
 
-def check_method_details(name: str | None, trained_on: str | None) -> None:
-    for option, text in (("--name", name), ("--trained-on", trained_on)):
-        if text is not None and not 0 < len(text.strip()) <= 200:
-            raise InputError(f"{option} is empty, or over 200 characters. Give a short name.")
+class Evaluation:
+    """Making one checks all that can be checked before there are predictions."""
 
+    def __init__(self, truth: Targets | None, settings: ScoringSettings) -> None:
+        self._truth, self._settings, self._columns = truth, settings, _columns(settings.by or (), truth)
+        self._dataset = truth.dataset if truth else None
+        self._bits = settings.bits or (self._dataset.bits if self._dataset else None)
+        options = Options((), settings.lpips_net, settings.lpips_weights)
+        self._scorer = make_scorer(truth, settings.protocol, settings.metrics, options)
 
-def score_all(
-    intake: Intake,
-    journal: Journal[Scored] | None,
-    workers: int | None,
-    scheduler: str | None,
-    progress: bool,
-) -> list[ImageScores]:
-    """In the targets' order."""
-    scorer, images, reused = intake.scorer, {}, 0
-    if not scheduler:
-        task = f"Scoring an image of {intake.pixels / 1e6:.0f} megapixels"
-        workers = workers_that_fit(
-            workers, scorer.memory_needed(intake.pixels), task, "Crop it, or free some."
-        )
-    earlier = journal.entries if journal else {}
-    jobs = (
-        (replace(job, earlier=earlier.get(job.sample.id)) for job in intake.jobs) if earlier else intake.jobs
-    )
-    with (
-        progress_bar("Scoring", len(intake.files or intake.samples) or None, show=progress) as advance,
-        journal.recording() if journal else nullcontext(lambda _: None) as record,
-        closing(parallel_map(scorer, jobs, workers=workers, scheduler=scheduler)) as outcomes,
-    ):
-        for outcome in outcomes:
-            if isinstance(outcome, InputError):
-                intake.problems.unreadable.append(str(outcome))
+    def run(self, preds: Predictions, globs: Sequence[str] = (), already: Iterable[Scored] = ()) -> Result:
+        """`already` holds scores from `score_saved`."""
+        truth, partial = self._truth, self._settings.allow_partial
+        with closing_archives():
+            if isinstance(preds, str | os.PathLike):
+                intake = take_files(absolute(preds), truth, self._scorer, partial, globs, self._bits)
             else:
-                reused += outcome == earlier.get(outcome.id)
-                record(outcome)
-                images[outcome.id] = _image_scores(
-                    intake.samples[outcome.id], outcome, intake.files.get(outcome.id)
-                )
-            advance(1)
-    intake.problems.raise_if_any()
-    if not images:
-        raise InputError("No predictions were given. Yield (id, image) pairs, from an iterable not yet used.")
-    if progress and reused:
-        notify(f"Reused {counted(reused, 'score')} from an earlier run on the same files.")
-    return [images[sample_id] for sample_id in intake.samples if sample_id in images]
+                pairs = preds.items() if isinstance(preds, Mapping) else preds
+                intake = take_arrays(pairs, truth, self._scorer, partial, self._bits)
+            journal = _kept_scores(intake, truth) if self._settings.reuse else None
+            earlier = (journal.entries if journal else {}) | {scored.id: scored for scored in already}
+            return self._result(*self._score_all(intake, journal, earlier), intake)
 
+    def score_saved(self, folder: Path, bits: int | None, trained: Set[str], sample_id: str) -> Scored | None:
+        """One prediction, while others are still being made. `run` names whatever is wrong with its files."""
+        if not self._truth or sample_id not in self._truth.samples:
+            return None
+        scorer = replace(self._scorer, bits=Bits(predictions=bits, targets=bits))
+        outcome = scorer(Pairing(self._truth.samples[sample_id], StoredFile(folder, f"{sample_id}.png")))
+        if isinstance(outcome, InputError):
+            return None
+        if not trained.isdisjoint(outcome.pictures):
+            self._refuse_trained(sample_id)
+        return outcome
 
-def build_result(
-    images: list[ImageScores],
-    intake: Intake,
-    truth: Targets | None,
-    name: str | None,
-    trained_on: str | None,
-    by: Sequence[str] = (),
-) -> Result:
-    scorer, dataset = intake.scorer, truth.dataset if truth else None
-    metrics = {metric.name: metric.info for metric in scorer.metrics}
-    expected = truth.expected if truth else len(images)
-    sides = [min(header.size) for header in intake.headers]
-    libraries = ["numpy", "numba", "imagecodecs", "pillow"]
-    libraries += ["torch", "torchmetrics"] if any(metric.prepare for metric in scorer.metrics) else []
-    own = {"rsbench": rsbench.__version__, "python": platform.python_version(), "opencv": cv2.__version__}
-    return Result(
-        format=FORMAT,
-        name=name or _method_in_path(intake.place, dataset),
-        trained_on=trained_on,
-        short_side=(min(sides), max(sides)) if sides else None,
-        dataset=dataset.name if dataset else None,
-        split=truth.split if truth else None,
-        protocol=scorer.protocol.name,
-        signature=scorer.signature,
-        metrics=metrics,
-        bits=scorer.bits,
-        complete=len(images) == expected and not intake.problems.shortfall,
-        expected=expected,
-        stand_in=bool(dataset and dataset.stand_in),
-        targets_digest=digest_of_targets(images),
-        versions=own | {library: version(library) for library in libraries},
-        prediction_settings=intake.settings,
-        sources=(truth.sources if truth else Sources()).model_copy(update={"preds": intake.place}),
-        unmatched=intake.problems.extra,
-        summary=summarize(images, metrics, dict.fromkeys([*(dataset.sliced_by if dataset else ()), *by])),
-        images=images,
-    )
+    def glance_for_trained(self, trained: Set[str]) -> None:
+        """Refuse a training set at once, by a few of its targets. Scoring looks at them all."""
+
+        def is_trained(sample: Sample) -> bool:
+            target = attempt(lambda path: read_image(path, self._bits), sample.files["target"])
+            return not (isinstance(target, InputError) or trained.isdisjoint(picture_digests([target])))
+
+        if trained and self._truth:
+            few = evenly_spaced(list(self._truth.samples.values()), _TARGETS_GLANCED_AT)
+            for sample in compress(few, parallel_map(is_trained, few)):
+                self._refuse_trained(sample.id)
+
+    def _refuse_trained(self, sample_id: str) -> None:
+        if not self._settings.allow_trained:
+            place = f" of {self._dataset.name}" if self._dataset else ""
+            raise InputError(
+                f"The network was trained on the very pixels of {sample_id}{place}, so its score would say "
+                "nothing about new pictures. Score other ones: test_share = 0.1 in a folder's rsbench.toml "
+                "holds scenes out of the next run. To score these anyway, marked and unranked, pass "
+                "`allow_trained=True`."
+            )
+
+    def _score_all(
+        self, intake: Intake, journal: Journal[Scored] | None, earlier: Mapping[str, Scored]
+    ) -> tuple[list[ImageScores], list[str]]:
+        """In the targets' order, with the ids that were trained on."""
+        scorer, settings, images, reused = intake.scorer, self._settings, {}, 0
+        record = intake.record or PredictionSettings(settings={})
+        of_trained_inputs = set(record.of_trained_inputs)
+        seen = {key for key, file in intake.files.items() if file.name in of_trained_inputs}
+        if seen:
+            self._refuse_trained(min(seen))
+        workers = settings.workers
+        if not settings.scheduler:
+            task = f"Scoring an image of {intake.pixels / 1e6:.0f} megapixels"
+            workers = workers_that_fit(
+                workers, scorer.memory_needed(intake.pixels), task, "Crop it, or free some."
+            )
+        jobs = (replace(job, earlier=earlier.get(job.sample.id)) for job in intake.jobs)
+        with (
+            progress_bar(
+                "Scoring", len(intake.files or intake.samples) or None, show=settings.progress
+            ) as advance,
+            journal.recording() if journal else nullcontext(),
+            closing(parallel_map(scorer, jobs, workers=workers, scheduler=settings.scheduler)) as outcomes,
+        ):
+            for outcome in outcomes:
+                advance(1)
+                if isinstance(outcome, InputError):
+                    intake.problems.unreadable.append(str(outcome))
+                    continue
+                key, reused = outcome.id, reused + (outcome == earlier.get(outcome.id))
+                if journal:
+                    journal.record(outcome)
+                if not record.trained_pictures.isdisjoint(outcome.pictures):
+                    self._refuse_trained(key)
+                    seen.add(key)
+                images[key] = _image_scores(intake.samples[key], outcome, intake.files.get(key))
+        intake.problems.raise_if_any()
+        if not images:
+            raise InputError(
+                "No predictions were given. Yield (id, image) pairs, from an iterable not yet used."
+            )
+        if settings.progress and reused:
+            notify(f"Reused {counted(reused, 'score')} from an earlier run on the same files.")
+        return [images[key] for key in intake.samples if key in images], [
+            key for key in intake.samples if key in seen
+        ]
+
+    def _result(self, images: list[ImageScores], seen: list[str], intake: Intake) -> Result:
+        scorer, truth, dataset = intake.scorer, self._truth, self._dataset
+        metrics = {metric.name: metric.info for metric in scorer.metrics}
+        expected = truth.expected if truth else len(images)
+        sides = [min(header.size) for header in intake.headers]
+        libraries = ["numpy", "numba", "imagecodecs", "pillow"]
+        libraries += ["torch", "torchmetrics"] if any(metric.prepare for metric in scorer.metrics) else []
+        own = {"rsbench": rsbench.__version__, "python": platform.python_version(), "opencv": cv2.__version__}
+        columns = dict.fromkeys([*(dataset.sliced_by if dataset else ()), *self._columns])
+        return Result(
+            format=FORMAT,
+            name=self._settings.name or _method_in_path(intake.place, dataset),
+            trained_on=self._settings.trained_on,
+            short_side=(min(sides), max(sides)) if sides else None,
+            dataset=dataset.name if dataset else None,
+            split=truth.split if truth else None,
+            protocol=scorer.protocol.name,
+            signature=scorer.signature,
+            metrics=metrics,
+            bits=scorer.bits,
+            complete=len(images) == expected and not intake.problems.shortfall,
+            expected=expected,
+            stand_in=bool(dataset and dataset.stand_in),
+            targets_digest=digest_of_targets(images),
+            versions=own | {library: version(library) for library in libraries},
+            prediction_settings=intake.record.settings if intake.record else None,
+            sources=(truth.sources if truth else Sources()).model_copy(update={"preds": intake.place}),
+            unmatched=intake.problems.extra,
+            seen_in_training=seen,
+            summary=summarize(images, metrics, columns),
+            images=images,
+        )
 
 
 def _columns(by: str | Sequence[str], truth: Targets | None) -> list[str]:
@@ -192,7 +257,7 @@ def _columns(by: str | Sequence[str], truth: Targets | None) -> list[str]:
     return list(dict.fromkeys(choose("column", wish, known) for wish in wishes))
 
 
-def kept_scores(intake: Intake, truth: Targets | None) -> Journal[Scored] | None:
+def _kept_scores(intake: Intake, truth: Targets | None) -> Journal[Scored] | None:
     scorer = intake.scorer
     if not intake.files or any(metric.code_digest is None for metric in scorer.metrics):
         return None

@@ -19,7 +19,7 @@ from rsbench.errors import InputError
 from rsbench.scoring.metrics import METRICS
 from rsbench.scoring.metrics.record import MetricInfo
 
-FORMAT: Final = 2
+FORMAT: Final = 3
 MAX_RESULT_BYTES = 500 * MEGABYTE
 MAX_SCORE = 1e30
 REGIONS = ("foreground", "background")
@@ -112,13 +112,13 @@ class Method(StrictModel):
     training_data: _Text | None = None
     parameters_m: float | None = Field(default=None, ge=0, le=1e6)
     macs_g: float | None = Field(default=None, ge=0, le=1e11)
-    """Billions, for one 1920x1200 image."""
+    """Billions, for one 1920x1200 image, as the efficiency challenges count them."""
     tricks: tuple[_Text, ...] = Field(default=(), max_length=20)
     """At test time: self-ensemble, tiles, local pooling."""
 
 
 class Cost(StrictModel):
-    """What one image costs. MACs are multiply-accumulate operations, as `ptflops` counts them."""
+    """What one image costs. MACs are multiply-accumulate operations."""
 
     parameters: int = Field(ge=0, le=10**13)
     size: _Size
@@ -126,6 +126,8 @@ class Cost(StrictModel):
     """At `size`."""
     macs_256: int | None = Field(ge=0, le=10**20)
     """At 256x256, as papers quote them."""
+    challenge_macs: int | None = Field(default=None, ge=0, le=10**20)
+    """At `size`, by `ptflops` alone, which can miss most of them. Format 2 had only that count, as `macs`."""
     seconds: float | None = Field(default=None, ge=0, le=1e9)
     timed_size: _Size | None = None
     device: _Text
@@ -141,7 +143,7 @@ class Bits(StrictModel):
 
 
 class Result(StrictModel):
-    format: Literal[1, 2]
+    format: Literal[1, 2, 3]
     method: Method | None = None
     """Only in a submission."""
     name: _Text | None = None
@@ -168,6 +170,8 @@ class Result(StrictModel):
     sources: Sources = Sources()
     unmatched: list[str] = []
     """Predictions that fit no target, left out under `--allow-partial`."""
+    seen_in_training: list[str] = []
+    """The ids whose input or target the network was trained on."""
     summary: dict[str, MeanScores]
     images: list[ImageScores] = Field(min_length=1)
 
@@ -236,6 +240,17 @@ class Result(StrictModel):
         file.write("\n  ]\n}\n")
 
     def _write_table(self, file: TextIO) -> None:
+        seen = set(self.seen_in_training)
+
+        def notes(image: ImageScores) -> dict[str, str]:
+            flags = {
+                "stand-in data": self.stand_in,
+                "incomplete": not self.complete,
+                "seen in training": image.id in seen,
+            }
+            text = "; ".join(note for note, applies in flags.items() if applies)
+            return {"notes": text} if text else {}
+
         rows: list[dict[str, Any]] = [
             {label: getattr(image, label) for label in _CSV_LABELS}
             | {name: image[name] for name in self.metrics}
@@ -246,6 +261,7 @@ class Result(StrictModel):
             }
             | ({} if image.coverage is None else {"coverage": image.coverage, "fallback": image.fallback})
             | {f"meta.{key}": value for key, value in (image.meta or {}).items()}
+            | notes(image)
             for image in self.images
         ]
         columns = list(dict.fromkeys(column for row in rows for column in row))

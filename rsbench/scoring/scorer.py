@@ -8,7 +8,8 @@ import xxhash
 
 import rsbench
 from rsbench.common.files import digest_of
-from rsbench.common.images.files import decode_image, decode_mask, pixel_digest, read_bytes
+from rsbench.common.images.files import decode_image, decode_mask, read_bytes
+from rsbench.common.images.identity import picture_digests, pixel_digest
 from rsbench.common.images.levels import Pixels, quantize
 from rsbench.common.journal import JournalEntry
 from rsbench.errors import InputError
@@ -31,6 +32,8 @@ _BYTES_PER_PIXEL = 45
 class Scored(JournalEntry):
     target_digest: str | None
     scores: PairScores
+    pictures: list[str] = []
+    """The target's, from `picture_digests`."""
 
 
 @dataclass(frozen=True)
@@ -98,7 +101,11 @@ class Scorer:
             raise InputError(f"{job.sample.id}: its files differ in size. Score again once they are final.")
         scores = score_pair(prediction, target, self.protocol, self.metrics, foreground, job.sample.id)
         return Scored(
-            id=job.sample.id, key=key, target_digest=_target_digest(target_data, target), scores=scores
+            id=job.sample.id,
+            key=key,
+            target_digest=_target_digest(target_data, target),
+            scores=scores,
+            pictures=[] if target is None else picture_digests([target]),
         )
 
 

@@ -137,6 +137,11 @@ def caveats(result: Result) -> list[str]:
             f"INCOMPLETE: {counted(len(result.images), 'image')} scored, and the whole set has "
             f"{result.expected:,}. Do not compare these means with published ones."
         )
+    if seen := result.seen_in_training:
+        notes.append(
+            f"NOT RANKED: the network was trained on {len(seen):,} of these {len(result.images):,} images, "
+            "so the scores say nothing about new pictures."
+        )
     if covers_too_little(result):
         notes.append(
             f"NOT RANKED: the aligned predictions cover {result.coverage:.1%} of their targets, under "

@@ -51,7 +51,7 @@ def open_targets(
 
 
 def _from_dataset(name: str | None, split_name: str | None, root: StrPath | None) -> Targets:
-    split = open_dataset(name, root, split_name or "test", "targets").split(split_name)
+    split = open_dataset(name, root, split_name or "test", "targets").split_to_score(split_name)
     dataset, samples = split.dataset, {sample.id: sample for sample in split.having("target")}
     if not samples:
         remedy = dataset.unreleased_targets.get(split.name) or how_to_complete(split, split.name, "targets")

@@ -1,29 +1,27 @@
 """`rsbench reproduce`: a recipe through training, prediction and scoring."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from tabulate import tabulate
 
 from rsbench.baselines.prediction.inputs import find_inputs
-from rsbench.baselines.prediction.predictor import predict
+from rsbench.baselines.prediction.predictor import check_output, predict
 from rsbench.baselines.ranks import Ranks
 from rsbench.baselines.training.losses import WITH_VGG
 from rsbench.baselines.training.recipe import RUNTIME_KEYS, Recipe, Test, load_recipe
 from rsbench.baselines.training.trainer import Trainer
 from rsbench.baselines.training.training_set import refuse_overlap
 from rsbench.common.files import StrPath, absolute
-from rsbench.common.ownership import check_folder
 from rsbench.errors import InputError
 from rsbench.loaders import get_dataset
 from rsbench.loaders.finding.discovery import own_folders
 from rsbench.loaders.finding.generated import is_generated
-from rsbench.loaders.prediction_settings import SETTINGS_NAME
-from rsbench.scoring.evaluation import evaluate
+from rsbench.scoring.evaluation import Evaluation, ScoringSettings
 from rsbench.scoring.metrics import METRICS
 from rsbench.scoring.result import Result, Scores, check_result_path
-from rsbench.scoring.scorer import make_scorer
 from rsbench.scoring.summaries import caveats, describe_data
 from rsbench.scoring.targets import open_targets
 
@@ -35,9 +33,7 @@ def reproduce(
     changes: Mapping[str, Any] | None = None,
     *,
     ranks: Ranks,
-    allow_partial: bool = False,
-    metrics: str | None = None,
-    workers: int | None = None,
+    scoring: ScoringSettings,
     tune_allocator: bool = False,
 ) -> str:
     """Return the measured scores beside the published ones. Every stage resumes."""
@@ -48,7 +44,7 @@ def reproduce(
         )
     if recipe.loss == WITH_VGG and not recipe.init:
         raise InputError(f"{recipe_file} fine-tunes. Train on BETD first, and pass --set init=THAT_RUN_DIR.")
-    trainer = Trainer(recipe, folder / "run", root, ranks, workers)
+    trainer = Trainer(recipe, folder / "run", root, ranks, scoring.workers)
     # Days of training must not end at a test set that turns out to be missing.
     plans = []
     for test in recipe.tests:
@@ -56,41 +52,30 @@ def reproduce(
         check_result_path(folder / f"{test.dataset}.json")
         truth = open_targets(test.dataset, test.split, test_root)
         split = truth.split if truth.dataset and truth.dataset.name != test.dataset else test.split
-        if truth.shortfall and not allow_partial:
-            raise InputError(f"{truth.shortfall}\nTo score what is there, pass --allow-partial.")
-        inputs = find_inputs(None, test.dataset, split, test_root)
-        check_folder(predictions, (predictions / SETTINGS_NAME).exists(), inputs.folders)
-        make_scorer(truth, test.protocol, metrics)
+        if truth.shortfall and not scoring.allow_partial:
+            raise InputError(f"{truth.shortfall}\nTo score what is there, pass `allow_partial=True`.")
+        check_output(predictions, find_inputs(None, test.dataset, split, test_root))
+        evaluation = Evaluation(truth, replace(scoring, protocol=test.protocol))
         refuse_overlap(trainer.data, truth.samples.values(), f"{test.dataset} {truth.split}")
-        plans.append((test, split, test_root, predictions))
+        plans.append((test, split, test_root, predictions, evaluation))
     run = trainer.run()
     departures = _departures(load_recipe(recipe_file), recipe)
     departures += [] if trainer.has_whole_dataset else [f"trained on {run.trained_on}"]
     sections = []
-    for test, split, test_root, predictions in plans:
+    for test, split, test_root, predictions, evaluation in plans:
         predict(
             folder / "run",
             predictions,
             dataset=test.dataset,
             split=split,
             root=test_root,
+            workers=scoring.workers,
             tune_allocator=tune_allocator,
             ranks=ranks,
         )
-        if not ranks.is_first:
-            continue
-        result = evaluate(
-            predictions,
-            test.dataset,
-            split,
-            test_root,
-            protocol=test.protocol,
-            metrics=metrics,
-            allow_partial=allow_partial,
-            out=folder / f"{test.dataset}.json",
-            workers=workers,
-        )
-        sections.append(_side_by_side(test, result, departures))
+        if ranks.is_first:
+            (result := evaluation.run(predictions)).save(folder / f"{test.dataset}.json")
+            sections.append(_side_by_side(test, result, departures))
     return "\n\n".join(sections)
 
 

@@ -58,11 +58,11 @@ def test_the_challenges_baseline(cost, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("kind", "note"), [("plain", ""), ("attention", "attention"), ("fft", "FFTs"), ("values", "scaled up")]
+    ("kind", "note"), [("plain", ""), ("attention", ""), ("fft", "FFTs"), ("values", "scaled up")]
 )
 def test_counting_needs_no_full_size_pass_and_says_what_it_may_miss(cost, kind, note):
     found = cost("--model", "nets.py:Net", "--set", f"network.kind={kind}", "--no-time")
-    assert found["macs"] == pytest.approx(84 * 1920 * 1200, rel=0.1 * (kind == "attention"))
+    assert found["macs"] == (81 + 18 if kind == "attention" else 84) * 1920 * 1200
     assert (note in " ".join(found["notes"]), bool(found["notes"])) == (True, bool(note))
 
 
@@ -76,10 +76,8 @@ def test_the_count_is_that_of_ptflops_on_real_tensors(cost):
 
 
 def test_layers_that_ptflops_cannot_see(cost):
-    assert (
-        "finds 0.19 G"
-        in cost("--model", "nets.py:Net", "--set", "network.kind=subclass", "--no-time")["notes"][0]
-    )
+    found = cost("--model", "nets.py:Net", "--set", "network.kind=subclass", "--no-time")
+    assert (found["macs"], found["macs_256"], found["challenge_macs"]) == (81 * 1920 * 1200, 81 * 256**2, 0)
     assert cost("--model", "ebokehnet-s", "--no-time")["notes"] == []
 
 

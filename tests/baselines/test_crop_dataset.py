@@ -5,14 +5,14 @@ from collections import Counter
 import numpy as np
 import pytest
 import torch
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, DistributedSampler, Subset, random_split
 
 import rsbench
 from rsbench.baselines import load_recipe, train
 from rsbench.common.images.files import write_image
 from rsbench.synth import Synthesizer, get_variant
 from rsbench.synth.sources.source import Source
-from tests.trees import make_tree, official_ids, texture, write_pairs
+from tests.trees import blurred, make_tree, official_ids, texture, write_pairs
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +32,6 @@ def epoch(loader):
     "options",
     [
         {},
-        {"shuffle": True},
         {"num_workers": 2},
         {"num_workers": 2, "persistent_workers": True},
         {"num_workers": 1, "multiprocessing_context": "spawn"},
@@ -52,20 +51,78 @@ def test_epochs_are_fresh_and_whole_and_a_seed_repeats_them(root, options):
     assert not {*first} & {*run(1, forked)[0]}
 
 
-def test_ranks_share_the_images_out(root, monkeypatch):
-    monkeypatch.setenv("WORLD_SIZE", "2")
+@pytest.mark.parametrize(("ranks", "workers"), [(2, 0), (3, 2), (10, 2)])
+def test_ranks_share_the_images_out_evenly_whatever_their_seeds(root, monkeypatch, ranks, workers):
+    monkeypatch.setenv("WORLD_SIZE", str(ranks))
     shares = []
-    for rank in range(2):
+    for rank in range(ranks):
         monkeypatch.setenv("RANK", str(rank))
-        shares.append({key for key, _ in epoch(DataLoader(rsbench.CropDataset(root=root, crop=32), 5))})
-    assert (len(shares[0]), len(shares[0] | shares[1])) == (5, 10)
+        crops = rsbench.CropDataset(root=root, variant="full", crop=32, seed=rank)
+        shares.append(epoch(DataLoader(crops, 5, num_workers=workers)))
+        assert len(set(shares[-1])) == len(crops) == 6 * -(-10 // ranks)
+    assert len({key for share in shares for key, _ in share}) == 10
+
+
+def test_what_would_choose_by_index_is_refused(root):
+    crops = rsbench.CropDataset(root=root, crop=32)
+    for part in (random_split(crops, [0.5, 0.5])[0], Subset(crops, [0])):
+        with pytest.raises(TypeError, match="validation_share"):
+            next(iter(DataLoader(part)))
+    with pytest.raises(ValueError, match="IterableDataset"):
+        DataLoader(crops, sampler=DistributedSampler(crops, 2, 0))
+
+
+@pytest.mark.parametrize("options", [{}, {"num_workers": 2}, {"num_workers": 2, "persistent_workers": True}])
+def test_a_restart_carries_on_from_its_epoch(root, options):
+    unbroken, restarted = (
+        DataLoader(rsbench.CropDataset(root=root, crop=32), 5, **options) for _ in range(2)
+    )
+    expected = [epoch(unbroken) for _ in range(3)]
+    restarted.dataset.set_epoch(1)
+    assert [epoch(restarted), epoch(restarted)] == expected[1:]
+    restarted.dataset.set_epoch(0)
+    assert epoch(restarted) == expected[0]
+
+
+def test_the_default_seed_is_pytorchs(root):
+    def run(seed):
+        torch.manual_seed(seed)
+        return epoch(DataLoader(rsbench.CropDataset(root=root, crop=32), 5))
+
+    assert run(1) == run(1) != run(2)
 
 
 def test_it_can_be_used_before_and_after_workers_are_forked(root):
     crops = rsbench.CropDataset(root=root, variant="full", crop=32)
-    early = crops[0]["blur"].numpy().tobytes()
+    early = next(stream := iter(crops))["blur"].numpy().tobytes()
     assert early not in {blur for _, blur in epoch(DataLoader(crops, 5, num_workers=2))}
-    assert crops[0]["blur"].numpy().tobytes() != early
+    assert next(stream)["blur"].numpy().tobytes() != early
+
+
+@pytest.mark.parametrize(
+    ("sharp", "blurred_file", "root", "cause"),
+    [
+        ("A/{}.png", "B/{}.png", "", "seems to hold pairs"),
+        ("{}_short.png", "{}_long.png", "", "seems to hold pairs"),
+        ("{}.png", "{}_blur.png", "", "blurred, by its name"),
+        ("train_sharp/{}.png", "train_blur/{}.png", "train_blur", "holds inputs"),
+        ("target/{}.png", "input/{}.png", "input", "holds inputs"),
+    ],
+)
+def test_blurred_files_never_become_targets(tmp_path, sharp, blurred_file, root, cause):
+    for index in range(3):
+        write_image(tmp_path / "data" / sharp.format(index), texture(index))
+        write_image(tmp_path / "data" / blurred_file.format(index), blurred(texture(index)) // 2)
+    with pytest.raises(rsbench.InputError, match=cause):
+        rsbench.CropDataset(root=tmp_path / "data" / root, crop=16)
+
+
+def test_scenes_with_the_same_file_names_are_photographs(tmp_path):
+    for index, name in enumerate(
+        ["low_tide/1", "low_tide/2", "train_station/1", "clean_room/1", "clean_room/2"]
+    ):
+        write_image(tmp_path / f"{name}.png", texture(index))
+    assert len({item["id"] for item in rsbench.CropDataset(root=tmp_path, crop=32)}) == 5
 
 
 def test_real_pairs_are_cut_and_turned_alike(tmp_path):
@@ -79,12 +136,21 @@ def test_real_pairs_are_cut_and_turned_alike(tmp_path):
 def test_a_photographs_crop_is_blurred_with_what_lies_around_it(tmp_path):
     write_image(tmp_path / "a.png", picture := texture(0, 40, 40))
     variant = get_variant("srgb")
-    crops = rsbench.CropDataset(root=tmp_path, variant=variant, crop=24, flips="none", quarter_turns=[0])
-    blurs = [Synthesizer(variant).from_image(picture, "a", epoch=serial) for serial in range(len(crops))]
-    for item in crops:
+    options = {
+        "root": tmp_path,
+        "variant": variant,
+        "crop": 24,
+        "flips": "none",
+        "quarter_turns": [0],
+        "seed": 0,
+    }
+    for item, cut in zip(
+        *(rsbench.CropDataset(**options, render_later=later) for later in (False, True)), strict=True
+    ):
+        whole = Synthesizer(variant).from_image(picture, "a", epoch=cut["serial"])
         windows = [np.s_[:, y : y + 24, x : x + 24] for y in range(17) for x in range(17)]
-        (window,) = [w for w in windows if torch.equal(blurs[0].target[w], item["sharp"])]
-        assert min((pair.blur[window] - item["blur"]).abs().max() for pair in blurs) < 1e-4
+        (window,) = [w for w in windows if torch.equal(whole.target[w], item["sharp"])]
+        assert (whole.blur[window] - item["blur"]).abs().max() < 1e-4
 
 
 @pytest.mark.parametrize("source", ["photographs", "rsblur", "pairs"])

@@ -9,8 +9,10 @@ from torch import nn
 
 import rsbench
 from rsbench.baselines import Restorer, load_model, load_recipe, predict, train
+from rsbench.baselines.models import get_architecture
 from rsbench.baselines.training import trainer
 from rsbench.baselines.weights.checkpoints import read_run_info
+from rsbench.common.images.files import read_image
 from rsbench.common.images.tensors import to_tensor, to_unit
 from rsbench.scoring.result import Result
 from tests.baselines.launch import torchrun
@@ -186,7 +188,8 @@ def needing(multiple):
         (Lambda(lambda image: image.view(1, -1).view_as(image)), 1),
         (Lambda(lambda image: image + 0 * image.mT), 1),
         (Lambda(lambda image: image.add_(1) - 1), 1),
-        (Lambda(lambda image: (image[..., ::2, ::2], 1 - image, image, None, image.mean())), 1),
+        (Lambda(lambda image: (image[..., ::2, ::2], image.clone(), image, None, image.mean())), 1),
+        (nn.Sequential(needing(4), nn.ReflectionPad2d(129), nn.ZeroPad2d(-129)), 4),
         (Lambda(lambda image: [image, 1 - image], output_index=0), 1),
     ],
 )
@@ -195,6 +198,81 @@ def test_any_module_runs_at_any_size(module, multiple):
     for restorer in (Restorer(module), Restorer(module, tile=32, self_ensemble=True)):
         torch.testing.assert_close(restorer(image), image)
         assert restorer.network.size_multiple == multiple
+
+
+def test_a_least_size_is_no_multiple():
+    sizes = []
+    module = nn.Sequential(needing(4), nn.ReflectionPad2d(129), nn.ZeroPad2d(-129))
+    module.register_forward_hook(lambda _, inputs, output: sizes.append(output.shape[2:]))
+    for size, padded in (((140, 300), (140, 300)), ((40, 141), (132, 144))):
+        Restorer(module)(texture(0, *size))
+        assert sizes[-1] == padded
+
+
+def test_several_whole_outputs_need_an_index_which_a_run_remembers(data, cli, tmp_path):
+    (tmp_path / "mine.py").write_text(CODE.replace("self.small(features)]", "0 * image]"))
+    training = ["train", "mine.py:Net", "--root", data, "--out", "run", "--steps", 1, "--set", "crop=32"]
+    assert "--output-index 0 for the first" in cli(*training).err
+    assert cli(*training, "--output-index", 0).status == 0
+    torch.save(weights("run/model.safetensors"), "theirs.pth")
+    command = ["predict", "--model", "mine.py:Net", "--root", data, "--weights"]
+    assert "2 different whole images" in cli(*command, "theirs.pth", "--out", "refused").err
+    for out, words in {
+        "a": ["run"],
+        "b": ["theirs.pth", "--output-index", 0],
+        "c": ["run", "--output-index", -1],
+    }.items():
+        assert cli(*command, *words, "--out", out).status == 0
+    first, second, last = (read_image(tmp_path / out / "000.png") for out in "abc")
+    assert ((first == second).all(), first.any(), last.any()) == (True, True, False)
+    assert cli("cost", "--model", "mine.py:Net", "--no-time").status == 0
+    with pytest.raises(rsbench.InputError, match="`output_index=0`"):
+        Restorer(Lambda(lambda image: [image, 1 - image]))(texture(0))
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "from .layers import Conv",
+        "from models.layers import Conv",
+        "from ..tools import Conv",
+        "from layers import Conv",
+    ],
+)
+def test_a_file_imports_as_it_does_in_its_repository(tmp_path, line):
+    for width in (1, 3):
+        (folder := tmp_path / str(width) / "models").mkdir(parents=True)
+        (folder.parent / "tools.py").write_text(
+            f"import torch\nConv = lambda: torch.nn.Conv2d(3, 3, {width})"
+        )
+        (folder / "layers.py").write_text("from tools import Conv")
+        (folder / "net.py").write_text(f"{line}\ndef build(): return Conv()")
+        assert get_architecture(f"{folder}/net.py:build").build().core.kernel_size == (width, width)
+
+
+def test_a_part_called_optimizer_resumes(data, cli, tmp_path):
+    (tmp_path / "mine.py").write_text(CODE.replace("self.up", "self.optimizer"))
+    command = ["train", "mine.py:Net", "--root", data, "--out", "run", "--steps", 2, "--set", "crop=32"]
+    assert [cli(*command).status for _ in range(2)] == [0, 0]
+    assert load_model("run", "mine.py:Net").network.core.optimizer.weight.shape == (4, 3, 4, 4)
+
+
+def test_gradients_reach_fused_adam_with_their_parameters_strides(data, tmp_path, monkeypatch):
+    strides, step = [], torch.optim.Adam.step
+
+    def checked(self):
+        strides.extend(
+            p.stride() == p.grad.stride() for p in self.param_groups[0]["params"] if p.grad is not None
+        )
+        return step(self)
+
+    monkeypatch.setattr(torch.optim.Adam, "step", checked)
+    train(
+        load_recipe("ebokehnet-s", SHORT | {"network.width": 4, "network.conditioned": False}),
+        tmp_path / "run",
+        data,
+    )
+    assert set(strides) == {True}
 
 
 def test_benchmark_resumes_and_two_ranks_match_one(data, cli, tmp_path):

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 import spandrel.architectures.NAFNet
 import torch
+from PIL import Image, ImageCms
 
 import rsbench
 from benchmarks import baselines as benchmark
-from rsbench.baselines import MODELS, Restorer, load_recipe, train
+from rsbench.baselines import MODELS, Restorer, load_recipe, predict, train
 from rsbench.baselines.networks.base import Network
 from rsbench.baselines.prediction import inference
 from rsbench.common.images.files import read_image, write_image
@@ -50,11 +51,49 @@ def test_any_size_is_padded_and_cropped_back(name, size):
     assert (output.shape, bool(output.isfinite().all())) == ((3, *size), True)
 
 
-@pytest.mark.parametrize("tile", [None, 32, 100, 250])
+@pytest.mark.parametrize("tile", [None, 32, 100])
 def test_tiles_blend_exactly_and_start_when_memory_runs_out(tile):
     restorer = Restorer(Stub(limit=128), tile)
     torch.testing.assert_close(restorer(PICTURE), PICTURE)
     assert restorer.tile == min(tile or 128, 128)
+
+
+def test_a_chosen_tile_is_never_replaced():
+    with pytest.raises(rsbench.InputError, match="Tiles of 250 pixels do not fit"):
+        Restorer(Stub(limit=128), 250)(PICTURE)
+
+
+@pytest.mark.parametrize(
+    "message",
+    ["MPS backend out of memory (MPS allocated: 9 GB)", "DefaultCPUAllocator: can't allocate memory"],
+)
+def test_any_devices_shortage_of_memory_starts_tiles(message):
+    class Hungry(torch.nn.Module):
+        def forward(self, image):
+            if max(image.shape) > 128:
+                raise RuntimeError(message)
+            return image
+
+    torch.testing.assert_close((restorer := Restorer(Hungry()))(PICTURE), PICTURE)
+    assert restorer.tile == 128
+
+
+@pytest.mark.parametrize(("width", "tile", "used"), [(3, None, None), (3, 5000, 5000), (256, None, 128)])
+def test_tiles_go_by_the_memory_that_a_users_network_takes(monkeypatch, width, tile, used):
+    monkeypatch.setattr(inference, "available_memory", lambda: 1000 * 200 * 300)
+    restorer = Restorer(torch.nn.Sequential(torch.nn.Conv2d(3, width, 1), torch.nn.Conv2d(width, 3, 1)), tile)
+    restorer(PICTURE)
+    assert restorer.tile == used
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".webp", ".tif"])
+def test_a_prediction_keeps_its_inputs_colour_profile(tmp_path, suffix):
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    Image.fromarray(texture(0)).save(source := tmp_path / f"a{suffix}", icc_profile=profile)
+    predict(torch.nn.Identity(), tmp_path / "out", inputs=source)
+    with Image.open(tmp_path / "out/a.png") as written:
+        assert written.info["icc_profile"] == profile
+        np.testing.assert_array_equal(written, read_image(source))
 
 
 def test_the_cpu_tiles_before_it_overdraws_its_memory(monkeypatch):
@@ -84,7 +123,9 @@ def test_test_time_settings_change_the_output_and_reach_the_result(runs, cli, tm
         assert cli("predict", "--weights", runs / "ebokehnet-s", *data, "--out", index, flag).status == 0
         outputs.add((tmp_path / f"{index}/00000.png").read_bytes())
         archive = shutil.make_archive(tmp_path / "packed", "zip", tmp_path / str(index))
-        result = rsbench.evaluate(archive, "betd", "train", runs / "data", metrics="psnr", allow_partial=True)
+        result = rsbench.evaluate(
+            archive, "betd", "train", runs / "data", metrics="psnr", allow_partial=True, allow_trained=True
+        )
         assert result.prediction_settings.items() >= (recorded | {"model": "ebokehnet-s"}).items()
     assert len(outputs) == len(cases)
 

@@ -86,7 +86,7 @@ def test_every_recipe_runs_a_few_steps(data, tmp_path, recipe):
     changes = TINY | {"vgg_weights": data / "vgg.safetensors", "validation_images": 1, "precision": "auto"}
     run = train(load_recipe(recipe, changes), tmp_path / "run", data)
     assert run.step == 2
-    assert load_model(tmp_path / "run").run == run
+    assert load_model(tmp_path / "run").network.run == run
     assert all(tensor.isfinite().all() for tensor in weights(tmp_path / "run").values())
 
 
@@ -184,7 +184,11 @@ def test_divergence_stops_with_the_step_and_the_samples(data, tmp_path, monkeypa
     with pytest.raises(InputError, match=r"diverged at step 3, on 0001_0000\d\d, 0001_"):
         train(load_recipe("srn", TINY | {"steps": 10, "checkpoint_every": 1}), tmp_path, data)
     kept = load_model(tmp_path)
-    assert (kept.run.step, kept.run.recipe["loss"], kept.run.recipe["steps"]) == (2, "mse", 10)
+    assert (kept.network.run.step, kept.network.run.recipe["loss"], kept.network.run.recipe["steps"]) == (
+        2,
+        "mse",
+        10,
+    )
     assert all(parameter.isfinite().all() for parameter in kept.network.parameters())
 
 
@@ -220,7 +224,7 @@ def test_training_on_synth_output(cli, tmp_path):
     assert "--set crop=48" in cli("train", "mimo-unet", "--root", "data", "--out", "run").err
     assert cli("train", "mimo-unet", "--root", "data", "--out", "run", *as_options(TINY)).status == 0
     assert cli("predict", "--weights", "run", "--root", "data", "--out", "preds").status == 0
-    assert cli("evaluate", "--preds", "preds", "--root", "data").status == 0
+    assert cli("evaluate", "--preds", "preds", "--root", "data", "--allow-trained").status == 0
 
 
 @pytest.mark.parametrize(

@@ -65,6 +65,68 @@ def test_the_usual_wrappers_are_seen_through(tmp_path, nafnet, wrap):
     )
 
 
+OWN = """
+from torch import nn
+def plain(): return nn.Sequential(nn.Conv2d(3, 3, 1), nn.BatchNorm2d(3))
+def normed(): return nn.utils.parametrizations.weight_norm(nn.Conv2d(3, 3, 1))
+def wrapping(): return nn.ModuleDict({"body": plain()})
+"""
+
+
+@pytest.fixture
+def own(tmp_path):
+    """Saves some content, and gives the first bias of the network that is loaded from it."""
+    (tmp_path / "own.py").write_text(OWN)
+
+    def load(content, key="", name="plain"):
+        torch.save(content, tmp_path / "net.pth")
+        model = load_model(f"{tmp_path}/net.pth{key}", f"{tmp_path}/own.py:{name}")
+        return next(v for k, v in model.network.state_dict().items() if "bias" in k)[
+            0
+        ].item(), model.weights_key
+
+    return load
+
+
+def state(level):
+    module = torch.nn.Sequential(torch.nn.Conv2d(3, 3, 1), torch.nn.BatchNorm2d(3))
+    return {name: torch.full_like(value, level) for name, value in module.state_dict().items()}
+
+
+@pytest.mark.parametrize("average", ["params_ema", "ema", "state_dict_ema", "model_ema", "netG_EMA", "swa"])
+def test_averaged_weights_win_and_the_choice_is_recorded(own, average):
+    assert own({"state_dict": state(1), average: state(2)}) == (2, average)
+    assert own({"state_dict": state(1), average: state(2)}, "#state_dict") == (1, "state_dict")
+    assert own({"state_dict": prefixed("net.", state(1)) | prefixed(f"{average}.module.", state(2))})[0] == 2
+
+
+def test_any_other_choice_is_the_users(own):
+    with pytest.raises(InputError, match=r"student and teacher.*net.pth#student"):
+        own({"student": state(1), "teacher": state(2)})
+    assert own({"student": state(1), "teacher": state(2)}, "#teacher")[0] == 2
+    assert own({"last": state(1), "best": state(1)})[0] == 1
+    with pytest.raises(InputError, match="no weights under 'other'"):
+        own({"last": state(1)}, "#other")
+
+
+def test_prefixes_and_discriminators_are_seen_past(own):
+    critic = {f"layer{index}.weight": torch.zeros(1) for index in range(40)}
+    for content in (
+        {"netG": state(1), "netD": critic},
+        prefixed("gen.", state(1)) | prefixed("judge.", critic),
+    ):
+        assert own(content)[0] == 1
+    assert own(state(1), name="wrapping")[0] == own(prefixed("net.", state(1)), name="wrapping")[0] == 1
+
+
+def test_what_pytorchs_strict_load_accepts_is_accepted(own):
+    assert own({name: value for name, value in state(1).items() if "tracked" not in name})[0] == 1
+    old_form = {"bias": torch.ones(3), "weight_g": torch.ones(3, 1, 1, 1), "weight_v": torch.ones(3, 3, 1, 1)}
+    assert own(old_form, name="normed")[0] == 1
+    with pytest.raises(InputError, match=r"lacks 1\.running_var"):
+        own({name: value for name, value in state(1).items() if "var" not in name})
+
+
 def test_what_is_left_over_is_named(tmp_path, nafnet):
     for name, tensors in (("extra.weight", nafnet.state_dict()), ("mystery.weight", {})):
         torch.save({**tensors, name: torch.zeros(1)}, tmp_path / "net.pth")

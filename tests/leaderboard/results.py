@@ -5,7 +5,7 @@ import numpy as np
 from rsbench.loaders import get_dataset
 from rsbench.scoring.metrics import METRICS
 from rsbench.scoring.protocols import PROTOCOLS
-from rsbench.scoring.result import ImageScores, Result
+from rsbench.scoring.result import FORMAT, ImageScores, Result
 from rsbench.scoring.summaries import digest_of_targets, summarize
 
 NASTY_NAMES = ["<script>alert(1)</script>", "a|b", "50%_\\x", "=1+1", "$x^{2$ & [y]~#`*"]
@@ -28,7 +28,7 @@ def made_up_result(level=33.0, seed=0, dataset="rsblur", samples=None, **changes
         for s, psnr in zip(samples, rng.normal(level, 1, len(samples)).tolist(), strict=True)
     ]
     values = {
-        "format": 2,
+        "format": FORMAT,
         "metrics": (metrics := {name: METRICS[name].info for name in ("psnr", "ssim")}),
         "dataset": dataset,
         "split": "test",

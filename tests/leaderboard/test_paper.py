@@ -110,7 +110,7 @@ def test_a_result_that_does_not_compare_is_marked_and_never_best(cli, tmp_path, 
 def test_a_users_rows_are_quoted(cli, tmp_path, text):
     (tmp_path / "rows.csv").write_bytes(text.encode())
     latex = cli("table", "--rows", "rows.csv", "--format", "latex").out
-    assert r"New$^\dagger$~\cite{new2026} & \textbf{35.10} & \textbf{0.971}" in latex
+    assert r"New$^\dagger$$^\S$~\cite{new2026} & \textbf{35.10} & \textbf{0.971}" in latex
 
 
 @pytest.mark.parametrize(
@@ -126,6 +126,138 @@ def test_a_users_rows_are_quoted(cli, tmp_path, text):
 def test_a_bad_row_is_named(cli, tmp_path, row, cause):
     (tmp_path / "rows.csv").write_text(f"method,dataset,psnr,cite\n{row}\n")
     assert re.search(f"rows.csv.*{cause}", cli("table", "--rows", "rows.csv").err)
+
+
+def save_ours(path, level, dataset="realblur-j", **changes):
+    made_up_result(level, dataset=dataset, **{"name": "Ours", "trained_on": "GoPro"} | changes).save(path)
+
+
+def own_rows(cli, *words):
+    rows = rows_of(cli("table", *words, "--methods", "", "--format", "csv"))
+    return {
+        row["Method"]: [round(float(text or 0)) for key, text in row.items() if key.endswith("PSNR")]
+        for row in rows
+    }
+
+
+def test_two_results_of_one_name_both_show_and_rename_no_other(cli, tmp_path):
+    save_ours(tmp_path / "a/j.json", 30)
+    save_ours(tmp_path / "b/r.json", 39, "realblur-r", trained_on=None)
+    save_ours(tmp_path / "b/j.json", 33, trained_on=None)
+    save_ours(tmp_path / "c/j.json", 28, name="Other")
+    assert own_rows(cli, "a", "b", "c") == {"Other": [28, 0], "Ours (a)": [30, 0], "Ours (b)": [33, 39]}
+    assert "Ours (b) against Ours (a)" in cli("compare", "a", "b/j.json", "c").out
+    assert "Other against" in cli("compare", "a", "b/j.json", "c").out
+
+
+@pytest.mark.parametrize(
+    ("change", "rows"),
+    [
+        ({}, 1),
+        ({"forced_tiles": [512]}, 1),
+        ({"probe": {"values": [1.00001]}}, 1),
+        ({"probe": {"values": [1.1]}}, 2),
+        ({"weights_digest": "b"}, 2),
+        ({"parameters": 47280}, 2),
+        ({"self_ensemble": True}, 2),
+    ],
+)
+def test_a_row_is_one_model(cli, tmp_path, change, rows):
+    settings = {"weights_digest": "a", "parameters": 788, "self_ensemble": False, "probe": {"values": [1]}}
+    save_ours(tmp_path / "j.json", 30, prediction_settings=settings)
+    save_ours(tmp_path / "r.json", 39, "realblur-r", prediction_settings=settings | change)
+    assert len(own_rows(cli, ".")) == rows
+
+
+def test_models_trained_for_each_test_set_share_a_row(cli, tmp_path):
+    for dataset in ("realblur-j", "realblur-r"):
+        settings = {"weights_digest": dataset, "parameters": 788, "trained_on": dataset}
+        save_ours(tmp_path / f"{dataset}.json", 30, dataset, trained_on=None, prediction_settings=settings)
+    assert own_rows(cli, ".") == {"Ours": [30, 30]}
+
+
+def test_runs_on_two_folders_of_one_name_had_other_training_data(cli, tmp_path):
+    for name in "AB":
+        settings = {"trained_on": "data", "training_digest": name}
+        save_ours(tmp_path / f"{name}.json", 30, name=name, trained_on=None, prediction_settings=settings)
+    assert "Trained on data (2)" in cli("table", ".").out
+
+
+def test_rows_take_our_own_headings(cli, tmp_path):
+    save_ours(tmp_path / "j.json", 30)
+    (tmp_path / "rows.csv").write_text(
+        ",Method,Dataset,Trained on,PSNR ↑,Params (M),MACs (G)\n0,New,RealBlur-J,REDS,40,2.5,9\n",
+        encoding="utf-8",
+    )
+    row = table(cli, "j.json", "--rows", "rows.csv")["New"]
+    assert (row["Table"].endswith("Trained on REDS"), row["Params (M)"], row["MACs (G)"]) == (
+        True,
+        "2.5",
+        "9",
+    )
+    assert r"\textbf{40}" not in cli("table", "j.json", "--rows", "rows.csv", "--format", "latex").out
+    (tmp_path / "rows.csv").write_text("method,dataset,psnr,Params (K)\nNew,gopro,40,2500\n")
+    assert "'Params (K)' is unclear" in cli("table", "--rows", "rows.csv").err
+
+
+def test_an_assumed_training_set_is_not_stated_as_fact(cli, tmp_path):
+    save_ours(tmp_path / "j.json", 30, trained_on=None, stand_in=True)
+    caption = re.search(r"\\caption.*", cli("table", "j.json", "--format", "latex").out)[0]
+    assert ("Results on RealBlur-J. " in caption, "Training data presumed" in caption) == (True, True)
+    assert "RealBlur-J, trained on GoPro" in cli("table", "j.json", "--trained-on", "GoPro").out
+    row = table(cli, "j.json")["Ours"]
+    assert ("presumed" in row["Notes"], "Stand-in data" in row["Table notes"]) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("training", "group", "rank"),
+    [
+        ("RSBlur train", "RSBlur", "last"),
+        ("the rsblur training set", "RSBlur", "last"),
+        ("RSBlur v2", "RSBlur v2", ""),
+    ],
+)
+def test_no_wording_of_the_training_data_earns_a_first_place(cli, tmp_path, training, group, rank):
+    made_up_result(20).save(tmp_path / "r.json")
+    assert cli("leaderboard", "submit", "r.json", "--name", "Ours", "--training-data", training).status == 0
+    rows = [
+        row
+        for row in rows_of(cli("leaderboard", "show", "rsblur", "--format", "csv"))
+        if row["Trained on"] == group
+    ]
+    ranks = {row["Method"]: row["Rank"] for row in rows}
+    assert ranks["Ours"] == (rank and str(sum(map(bool, ranks.values()))))
+
+
+def test_only_the_challenges_view_has_the_challenges_count(cli, tmp_path):
+    cost = {
+        "parameters": 10**6,
+        "size": "1920x1200",
+        "macs": 27 * 10**11,
+        "macs_256": 77 * 10**9,
+        "device": "cpu",
+    }
+    save_ours(tmp_path / "r.json", 30, "rsblur", cost=cost | {"challenge_macs": 48 * 10**9})
+    assert table(cli, "r.json")["Ours"]["MACs (G)"] == "77"
+    view = rows_of(cli("leaderboard", "show", "r.json", "--efficient", "--format", "csv"))
+    assert [row["MACs (G)"] for row in view if row["Method"] == "Ours"] == ["48"]
+
+
+@needs_latex
+def test_any_name_compiles(cli, tmp_path):
+    names = ["\u03b1\u03b2-Net ✓ ✗ Δ\u0391", "Nguyễn Ðorđe ą « ® 5 µm² ±", "去模糊 🙂 Привет"]
+    for index, name in enumerate(names):
+        save_ours(tmp_path / f"{index}.json", 30, name=name, trained_on=name)
+    preamble = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}\listoftables"
+    tables = [cli("table", words, "--format", "latex").out for words in (".", "0.json", "2.json")]
+    (tmp_path / "paper.tex").write_text("\n".join([preamble, *tables, r"\end{document}"]), encoding="utf-8")
+    for _ in range(2):
+        subprocess.run(
+            ["pdflatex", "-halt-on-error", "-interaction=batchmode", "paper.tex"],
+            check=True,
+            capture_output=True,
+        )
+    assert "\u03b1\u03b2-Net" in subprocess.check_output(["pdftotext", "paper.pdf", "-"], encoding="utf-8")
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """A user's folder of pairs is a dataset wherever a name is."""
 
 import datasets
+import pandas
 import pytest
 
 import rsbench
@@ -12,7 +13,7 @@ from tests.trees import texture, write_pairs
 METADATA = "id,Light,scene\n000,day,a\n001,night,a\n002,day,b\n"
 
 
-def listing(root, split="test"):
+def listing(root, split=None):
     return [
         (s.id, s.scene, dict(s.meta), sorted(s.files)) for s in open_dataset(root=root).split(split).samples
     ]
@@ -34,6 +35,96 @@ def test_the_usual_layouts(tmp_path, pattern):
     assert [(scene, files) for _, scene, _, files in listing(tmp_path)] == [
         (s, ["input", "target"]) for s in "ab"
     ]
+
+
+def write_named(root, source, target, seeds=(1, 2)):
+    for seed in seeds:
+        write_image(root / source.format(seed), texture(seed) // 2)
+        write_image(root / target.format(seed), texture(seed))
+
+
+def ids_by_split(root):
+    return {split: [s.id for s in samples] for split, samples in open_dataset(root=root).samples.items()}
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "split"),
+    [
+        ("train_blur/{}.png", "train_sharp/{}.png", "data"),
+        ("train/train_blur/{}.png", "train/train_sharp/{}.png", "train"),
+        ("input_crops/{}.png", "target_crops/{}.png", "data"),
+        ("blur_gamma/{}.png", "sharp/{}.png", "data"),
+        ("low/{}.png", "high/{}.png", "data"),
+        ("low_blur/{}.png", "high_sharp_scaled/{}.png", "data"),
+        ("{}_blur.png", "{}_sharp.png", "data"),
+        ("val/blur-{}.jpg", "val/GT-{}.png", "validation"),
+        ("{}/blur.png", "{}/sharp.png", "data"),
+        ("blur/{}.png", "sharp/{}.png", "data"),
+    ],
+)
+def test_pairs_are_known_by_other_names_too(tmp_path, source, target, split):
+    write_named(tmp_path, source, target)
+    samples = open_dataset(root=tmp_path).split("train" if "train" in source else split).samples
+    assert [(s.id, s.files) for s in samples] == [
+        (key, {"input": tmp_path / source.format(key), "target": tmp_path / target.format(key)})
+        for key in "12"
+    ]
+
+
+def test_the_plainer_name_wins(tmp_path):
+    write_named(tmp_path, "blur_gamma/{}.png", "sharp/{}.png")
+    write_named(tmp_path, "blur/{}.png", "sharp/{}.png")
+    assert {s.files["input"].parent.name for s in open_dataset(root=tmp_path).split().samples} == {"blur"}
+
+
+@pytest.mark.parametrize(
+    ("train", "test"),
+    [
+        ("training_set", "testing_set"),
+        ("our485", "eval15"),
+        ("GoPro_train", "GoPro_test"),
+        ("TrainSet", "testset"),
+    ],
+)
+def test_splits_are_known_by_other_names_too(tmp_path, train, test):
+    write_named(tmp_path, f"{train}/low/{{}}.png", f"{train}/high/{{}}.png", [1])
+    write_named(tmp_path, f"{test}/low/{{}}.png", f"{test}/high/{{}}.png", [2])
+    found = ids_by_split(tmp_path)
+    assert (list(found), found["train"][0][-1], found["test"]) == (["train", "test"], "1", ["2"])
+    assert list(ids_by_split(tmp_path / test)) == ["test"]
+
+
+def test_a_set_within_a_test_folder_is_not_trained_on(tmp_path, cli):
+    write_named(tmp_path / "test/SET", "input/{}.png", "target/{}.png")
+    assert "has no train split" in cli("train", "srn", "--root", "test/SET", "--out", "run").err
+
+
+def test_an_unsplit_folder_holds_out_a_share_by_scene(tmp_path, cli):
+    root = write_pairs(tmp_path / "flat", [("", 20)], scenes=10)
+    for held_out in (
+        lambda: rsbench.CropDataset(root=root, split="val"),
+        lambda: rsbench.load_dataset(root, split="test"),
+    ):
+        with pytest.raises(rsbench.InputError, match="_share = "):
+            held_out()
+    assert cli("data", "add", "mine", root, "--test-share", 0.2).status == 0
+    (root / "rsbench.toml").write_text("test_share = 0.2\nvalidation_share = 0.1")
+    scenes = {split: {key.split("/")[0] for key in ids} for split, ids in ids_by_split(root).items()}
+    assert {split: len(found) for split, found in scenes.items()} == {"train": 7, "validation": 1, "test": 2}
+    assert len(set.union(*scenes.values())) == 10
+    assert {s.scene for s in open_dataset("mine").split("test").samples} == scenes["test"]
+    assert {c["id"].split("/")[0] for c in rsbench.CropDataset(root=root, split="val", crop=32)} == scenes[
+        "validation"
+    ]
+
+
+def test_metadata_as_pandas_writes_it(tmp_path):
+    write_pairs(tmp_path, [("test", 3)])
+    (path := tmp_path / "metadata.csv").write_text(METADATA)
+    expected = listing(tmp_path)
+    for _ in range(2):
+        pandas.read_csv(path).to_csv(path)
+        assert listing(tmp_path) == expected
 
 
 def test_sub_folders_are_scenes_under_targets_too(tmp_path):

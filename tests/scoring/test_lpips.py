@@ -12,6 +12,8 @@ import torch
 import rsbench
 from rsbench.common.images.files import read_image, write_image
 from rsbench.scoring.metrics import backbone_weights
+from rsbench.scoring.metrics.choosing import choose_metrics
+from rsbench.scoring.metrics.record import Options
 from rsbench.scoring.metrics.winograd import ConvolutionWithRelu
 from tests.servers import serving
 from tests.trees import blurred, texture
@@ -112,3 +114,11 @@ def test_convolving_by_tiles_equals_the_plain_convolution(size):
     assert "_place_weights" in vars(layer) or not torch.backends.mkldnn.is_available()
     expected = torch.conv2d(features, layer.weight, layer.bias, padding=1).relu()
     torch.testing.assert_close(tiled, expected, atol=1e-4, rtol=0)
+
+
+def test_making_a_learned_metric_leaves_cuda_alone(tmp_path, monkeypatch):
+    torch.save(lpips.LPIPS(net="alex", pnet_rand=True, verbose=False).state_dict(), tmp_path / "alex.pth")
+    for name in ("is_available", "current_device"):
+        monkeypatch.setattr(torch.cuda, name, pytest.fail)
+    (metric,) = choose_metrics("lpips", Options((), "alex", tmp_path / "alex.pth"))
+    assert metric.signature.startswith("lpips:alex")

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
+import torchmetrics
 import torchvision
 from skimage.color import rgb2ycbcr
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
@@ -115,7 +116,7 @@ def test_any_metric_goes_through_results_comparisons_reports_and_tables(data, cl
         np.abs(blurred(texture(0)) / 255 - texture(0) / 255).max()
     )
     assert (stored["format"], stored["summary"]["all"]["psnr"], stored["summary"]["all"]["mae"] > 0) == (
-        2,
+        3,
         None,
         True,
     )
@@ -210,10 +211,12 @@ def test_pyiqa_is_used_as_its_manual_says(data, cli, monkeypatch):
     )
 
     def piqe(image):
-        return image.mean().reshape(1, 1)
+        # As pyiqa 0.1.16 runs every metric.
+        with torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True):
+            return image.mean().reshape(1, 1)
 
     piqe.lower_better, piqe.metric_mode = True, "NR"
-    fake = types.SimpleNamespace(create_metric={"piqe": piqe}.get, list_models=lambda: ["piqe"])
+    fake = types.SimpleNamespace(create_metric=lambda name, device: piqe, list_models=lambda: ["piqe"])
     monkeypatch.setitem(sys.modules, "pyiqa", fake)
     monkeypatch.setattr("rsbench.scoring.metrics.choosing.version", lambda name: "0.1")
     result = rsbench.evaluate("better", root=data, metrics="psnr,pyiqa:PIQE")
@@ -243,3 +246,50 @@ def test_scores_in_memory_equal_those_of_the_files(tmp_path, deep):
     assert {name: float(value) for name, value in metric.compute().items()} == pytest.approx(
         result.summary["all"].by_metric
     )
+
+
+def test_a_protocol_metric_is_exact_in_any_precision_and_for_any_score():
+    def huge(prediction, target):
+        return -1e25
+
+    def tiny(prediction, target):
+        return 1e-9
+
+    pair = [blurred(texture(0))] * 300, [texture(0)] * 300
+    metric = rsbench.ProtocolMetric("plain", ["psnr", huge, tiny])
+    torch.nn.Sequential(metric).to(torch.bfloat16).half().float()
+    metric.set_dtype(torch.bfloat16).update(*pair)
+    expected = {"psnr": rsbench.score(pair[0][0], pair[1][0], "plain").psnr, "huge": -1e25, "tiny": 1e-9}
+    assert {name: float(value) for name, value in metric.compute().items()} == pytest.approx(
+        expected, rel=1e-9, abs=0
+    )
+    assert not any(state.is_floating_point() for state in metric.metric_state.values())
+
+
+def test_protocols_in_a_collection_keep_their_own_scores():
+    names = ("rsblur", "realblur")
+    together = torchmetrics.MetricCollection({name: rsbench.ProtocolMetric(name, "psnr") for name in names})
+    bright = np.minimum(texture(1).astype(int) * 2, 255).astype(np.uint8)
+    pairs = [(blurred(texture(0)), texture(0)), (texture(1), bright)]
+    for prediction, target in pairs:
+        together.update([prediction], [target])
+    expected = {
+        f"{name}_psnr": np.mean([rsbench.score(*pair, name).psnr for pair in pairs]) for name in names
+    }
+    assert {name: float(value) for name, value in together.compute().items()} == pytest.approx(expected)
+    assert abs(expected["rsblur_psnr"] - expected["realblur_psnr"]) > 0.05
+
+
+def test_a_protocol_metric_that_nobody_moved_is_sent_from_the_gpu_under_nccl(monkeypatch):
+    sent = []
+    monkeypatch.setattr(torch.distributed, "get_backend", lambda group: "nccl")
+    monkeypatch.setattr(torch.Tensor, "cuda", lambda self: sent.append(self) or self)
+    monkeypatch.setattr(
+        "rsbench.scoring.protocol_metric.gather_all_tensors", lambda state, group: [state] * 2
+    )
+    metric = rsbench.ProtocolMetric("plain", "psnr", distributed_available_fn=lambda: True)
+    metric.update([blurred(texture(0))], [texture(0)])
+    assert float(metric.compute()["psnr"]) == pytest.approx(
+        rsbench.score(blurred(texture(0)), texture(0), "plain").psnr
+    )
+    assert len(sent) == 2

@@ -37,7 +37,7 @@ def write_everything(folder):
     for model, options in TRAINING.items():
         run(f"train {model} {options} --out runs/{model}")
         run(f"predict --weights runs/{model} --root {options.split()[1]} --out predictions/{model}")
-    run("evaluate --preds predictions/srn --root blur --out result.json")
+    run("evaluate --preds predictions/srn --root blur --allow-trained --out result.json")
     Result.load(folder / "result.json").model_copy(update={"sources": Sources()}).save(folder / "result.json")
     run("data export synthetic --root blur --embed --out export")
     made_up_result(dataset="ebb").save(folder / "made-up.json")

@@ -8,6 +8,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from rsbench.baselines.weights.checkpoints import RunInfo
+from rsbench.errors import InputError
+
 
 class Context(NamedTuple):
     """What goes with a batch besides its pixels. Each network reads what it needs."""
@@ -24,7 +27,7 @@ class Context(NamedTuple):
 class Network(nn.Module):
     """Maps RGB in 0..1 to a list of outputs, coarsest first. The last is the prediction."""
 
-    size_multiple = 1
+    size_multiple = least_side = 1
     padding = "reflect"
     pads_to_centred_square = False
     local_pooling: bool | None = None
@@ -37,6 +40,8 @@ class Network(nn.Module):
     needs_position = False
     bytes_per_pixel = 2000
     """About the peak memory of a float32 prediction."""
+    run: RunInfo | None = None
+    """The run that trained it, if that was rsbench's."""
 
     @property
     def parameter_count(self) -> int:
@@ -56,10 +61,18 @@ class Network(nn.Module):
     def get_ready(self, device: torch.device, to_train: bool = False) -> None:
         """Learn whatever can only be learnt by running it."""
 
+    def choose_output(self, index: int | None) -> None:
+        if index is not None:
+            raise InputError("This network's prediction is known. Leave `output_index` out.")
+
+    def check_output_is_known(self) -> None:
+        """Once it is ready."""
+
     def pool_globally(self) -> None:
         """Switch local pooling off, for good."""
 
     def padded_size(self, height: int, width: int) -> tuple[int, int]:
+        height, width = max(height, self.least_side), max(width, self.least_side)
         if self.pads_to_centred_square:
             height = width = max(height, width)
         return height + -height % self.size_multiple, width + -width % self.size_multiple

@@ -16,7 +16,7 @@ from rsbench.baselines.networks.wrapped import Wrapped
 from rsbench.common.images.tensors import take_tensor, to_unit
 from rsbench.common.library_settings import full_float32
 from rsbench.common.progress import notify
-from rsbench.common.resources import available_memory
+from rsbench.common.resources import available_memory, is_out_of_memory
 from rsbench.errors import InputError
 
 MIN_TILE = 32
@@ -25,16 +25,24 @@ MIN_TILE = 32
 class Restorer:
     """Runs one of our networks, or any `nn.Module` from image to image, which it leaves as it found it.
 
-    `tile` is the longest side to run at once. It shrinks, and stays so, when memory runs short.
+    `tile` is the longest side to run at once. Without one, tiles are used once memory runs short.
+    `output_index` says which of a module's outputs is the prediction.
     """
 
     def __init__(
-        self, network: nn.Module, tile: int | None = None, self_ensemble: bool = False, bfloat16: bool = False
+        self,
+        network: nn.Module,
+        tile: int | None = None,
+        self_ensemble: bool = False,
+        bfloat16: bool = False,
+        output_index: int | None = None,
     ) -> None:
         if tile is not None and tile < MIN_TILE:
-            raise InputError(f"--tile {tile} is too small. Give {MIN_TILE} or more.")
+            raise InputError(f"`tile={tile}` is too small. Give {MIN_TILE} or more.")
         self.network = network if isinstance(network, Network) else Wrapped(network)
+        self.network.choose_output(output_index)
         self.tile, self.self_ensemble, self.bfloat16 = tile, self_ensemble, bfloat16
+        self._is_tile_chosen = tile is not None
 
     def __call__(self, image: Any, lenses: Lenses = None) -> Tensor:
         """From an RGB tensor, array or Pillow image to a float32 (3, height, width) tensor on the network's
@@ -42,6 +50,8 @@ class Restorer:
         """
         given = take_tensor(image, "The image")
         weights = next(chain(self.network.parameters(), self.network.buffers()), given)
+        self.network.get_ready(weights.device)
+        self.network.check_output_is_known()
         return self.restore(to_unit(given.to(weights.device)), lenses)
 
     def restore(self, image: Tensor, lenses: Lenses = None) -> Tensor:
@@ -52,13 +62,17 @@ class Restorer:
 
     def _within_memory(self, image: Tensor, lenses: Lenses) -> Tensor:
         # Linux kills a process that overdraws its memory, so on the CPU there is no error to wait for.
-        while image.is_cpu and self._pixels_at_once(image) * self.network.bytes_per_pixel > self._memory:
+        # The estimate errs on the safe side, so a tile that the user chose gets the benefit of the doubt.
+        allowed = self._memory * (2 if self._is_tile_chosen else 1) if image.is_cpu else math.inf
+        while self._pixels_at_once(image) * self.network.bytes_per_pixel > allowed:
             self._shrink_tiles(image)
         while True:
             try:
                 return self._ensemble(image, lenses) if self.self_ensemble else self._tiled(image, lenses)
-            except (torch.cuda.OutOfMemoryError, MemoryError):
-                self._shrink_tiles(image)
+            except (RuntimeError, MemoryError) as error:
+                if not is_out_of_memory(error):
+                    raise
+            self._shrink_tiles(image)
 
     @cached_property
     def _memory(self) -> float:
@@ -73,6 +87,11 @@ class Restorer:
         if longest <= MIN_TILE:
             raise InputError(
                 f"Even tiles of {MIN_TILE} pixels do not fit in memory. Free some, and run this again."
+            )
+        if self._is_tile_chosen:
+            raise InputError(
+                f"Tiles of {self.tile} pixels do not fit in memory. Lower `tile`, or leave it out to get the "
+                "largest that do."
             )
         self.tile = max(MIN_TILE, 2 ** math.ceil(math.log2(longest) - 1))
         notify(f"Memory is short: using blended tiles of {self.tile} pixels.")

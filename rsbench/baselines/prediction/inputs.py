@@ -1,11 +1,12 @@
 """The images that `predict` runs on."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rsbench.common.files import StrPath, absolute
-from rsbench.common.images.files import bits_of_files, image_headers, most_pixels, read_image
+from rsbench.common.images.files import bits_of_files, image_headers, read_image
 from rsbench.common.images.folders import find_photographs
 from rsbench.common.ownership import origin_of
 from rsbench.errors import InputError
@@ -23,9 +24,10 @@ class Inputs:
     origin: str
     pixels: int
     """Of the largest."""
+    usual_size: tuple[int, int]
     bits: int | None
-    has_lenses: LensDetail
-    """What bokeh data says of them; True for any other."""
+    lenses: LensDetail | None
+    """What a bokeh dataset says of them; None for any other data."""
 
 
 def find_inputs(
@@ -37,18 +39,19 @@ def find_inputs(
 ) -> Inputs:
     if (inputs is None) == (dataset is None and root is None) or (inputs and split_name):
         raise InputError("Give either --inputs DIR, or --dataset NAME or --root DIR with any --split.")
-    has_lenses: LensDetail
+    lenses = None
     if inputs is not None:
         folders = [absolute(inputs)]
-        samples, origin, has_lenses = _from_folder(folders[0]), origin_of(folders), True
+        samples, origin = _from_folder(folders[0]), origin_of(folders)
     else:
         local = open_dataset(dataset, root, split_name or "test")
-        split, folders, record = local.split(split_name), local.top_folders, local.dataset
+        split, folders, record = local.split_to_score(split_name), local.top_folders, local.dataset
         samples, origin = usable_samples(split, "inputs", "input"), origin_of(folders, split.name)
-        has_lenses, bits = record.task != "bokeh" or record.names_lenses, bits or record.bits
+        lenses, bits = record.names_lenses if record.task == "bokeh" else None, bits or record.bits
     headers = image_headers(sample.files["input"] for sample in samples)
     bits = bits_of_files(headers, read_image, bits, "The inputs")
-    return Inputs(samples, folders, origin, most_pixels(headers.values()), bits, has_lenses)
+    sizes = sorted((header.size for header in headers.values()), key=math.prod)
+    return Inputs(samples, folders, origin, math.prod(sizes[-1]), sizes[len(sizes) // 2], bits, lenses)
 
 
 def _from_folder(source: Path) -> list[Sample]:

@@ -1,55 +1,55 @@
 """`rsbench predict`: run weights over a folder or a dataset's split, and record how."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
-import xxhash
 from torch import Tensor, nn
 
-from rsbench.baselines.hardware import best_device, keep_freed_memory, timed
+from rsbench.baselines.hardware import best_device, keep_freed_memory
 from rsbench.baselines.networks.base import Network
 from rsbench.baselines.networks.conditioning import Lenses, lenses_for
-from rsbench.baselines.networks.foreign import ForeignNetwork
 from rsbench.baselines.networks.wrapped import Wrapped
 from rsbench.baselines.prediction.inference import Restorer
 from rsbench.baselines.prediction.inputs import Inputs, find_inputs
+from rsbench.baselines.prediction.settings import InferenceSettings
+from rsbench.baselines.randomness import seed_for, seeded
 from rsbench.baselines.ranks import Ranks
-from rsbench.baselines.training.recipe import hide_paths
-from rsbench.baselines.weights.loading import Model, load_model
+from rsbench.baselines.weights.loading import Model
 from rsbench.common.files import StrPath, absolute, digest_of, fingerprint
-from rsbench.common.images.files import look_alike, read_image, write_image
+from rsbench.common.images.files import decode_image, look_alike, read_bytes, read_image, write_image
+from rsbench.common.images.identity import picture_digests
 from rsbench.common.images.levels import FULL_PEAK, Pixels
+from rsbench.common.images.profiles import colour_chunks
 from rsbench.common.images.tensors import to_pixels, to_tensor, to_unit, upload
-from rsbench.common.journal import Journal
 from rsbench.common.outputs import exclusive, write_atomic
-from rsbench.common.ownership import (
-    Made,
-    check_folder,
-    check_same_inputs,
-    check_same_settings,
-    check_unclaimed,
-)
+from rsbench.common.ownership import check_folder, check_same_settings
 from rsbench.common.parallel import parallel_map
 from rsbench.common.progress import progress_bar
 from rsbench.common.resources import check_memory, default_workers
-from rsbench.common.user_code import source_digest
-from rsbench.common.userfiles import read_json
-from rsbench.errors import InputError, attempt, bullets
-from rsbench.loaders.prediction_settings import SETTINGS_NAME, PredictionSettings
+from rsbench.common.resuming import Made, Outputs, raise_faults
+from rsbench.errors import InputError, attempt
+from rsbench.loaders.prediction_settings import (
+    FORCED_TILES,
+    SETTINGS_NAME,
+    PredictionSettings,
+    behave_alike,
+)
 
-_JOURNAL_NAME = ".journal.jsonl"
-_FORCED_TILES = "forced_tiles"
 _BYTES_PER_PIXEL = 60
+_MOST_WORKERS = 8
+# Labels, and what is compared in a way of its own.
+_NOT_COMPARED = (FORCED_TILES, "probe", "trained_on", "training_digest", "weights_key")
 
 
 class _Predicted(Made):
     tile: int | None = None
+    was_trained_on: bool = False
 
 
 @dataclass(frozen=True)
@@ -58,139 +58,136 @@ class _Input:
     path: Path
     lenses: Lenses
     key: str
+    output: Path
 
-    @property
-    def name(self) -> str:
-        return f"{self.id}.png"
+
+class _Picture(NamedTuple):
+    image: Tensor
+    is_deep: bool
+    seed: int
+    was_trained_on: bool
+    colours: bytes
 
 
 def predict(
     weights: StrPath | nn.Module,
     out: StrPath,
     *,
-    model: str | None = None,
-    network: Mapping[str, Any] | None = None,
     inputs: StrPath | None = None,
     dataset: StrPath | None = None,
     split: str | None = None,
     root: StrPath | None = None,
-    tile: int | None = None,
-    self_ensemble: bool = False,
-    bfloat16: bool = False,
-    local_pooling: bool = True,
-    source_lens: str | None = None,
-    target_lens: str | None = None,
-    disparity: float | None = None,
     bits: int | None = None,
+    workers: int | None = None,
     tune_allocator: bool = False,
     ranks: Ranks | None = None,
+    **settings: Any,
 ) -> int:
     """Write `<id>.png` for each input into `out`, skipping those already there; return their number.
 
-    `weights` may be a module that is ready to run, where it is. `model` and `network` are as for
-    `load_model`.
+    `weights` may be a module that is ready to run, where it is. The other keywords are `model`, `network`,
+    `output_index`, `seed`, `tile`, `self_ensemble`, `bfloat16`, `local_pooling`, `source_lens`,
+    `target_lens` and `disparity`.
     """
+    inference = InferenceSettings(**settings)
     found, ranks = find_inputs(inputs, dataset, split, root, bits), ranks or Ranks(best_device())
-    check_folder(folder := absolute(out), (folder / SETTINGS_NAME).exists(), found.folders)
+    check_output(folder := absolute(out), found)
     if isinstance(weights, nn.Module):
-        wrapped = weights if isinstance(weights, Network) else Wrapped(weights)
-        loaded = Model(type(weights).__name__, wrapped)
+        loaded = Model(type(weights).__name__, weights if isinstance(weights, Network) else Wrapped(weights))
         ranks = replace(ranks, device=next(chain(weights.parameters(), [torch.empty(0)])).device)
     else:
-        loaded = load_model(weights, model, network, local_pooling=local_pooling, lenses=found.has_lenses)
+        loaded = inference.load(weights, found.lenses)
         loaded.network.place(ranks.device)
-    if tune_allocator:
-        keep_freed_memory(found.pixels * loaded.network.bytes_per_pixel)
-    flags = {"source_lens": source_lens, "target_lens": target_lens, "disparity": disparity}
-    restorer = Restorer(loaded.network, tile, self_ensemble, bfloat16)
-    Predictor(loaded, restorer, found, folder, ranks, {k: v for k, v in flags.items() if v is not None}).run()
+    Predictor(loaded, inference, found, folder, ranks).run(workers=workers, tune_allocator=tune_allocator)
     return len(found.samples)
+
+
+def check_output(folder: Path, inputs: Inputs) -> None:
+    check_folder(folder, (folder / SETTINGS_NAME).exists(), inputs.folders)
 
 
 class Predictor:
     """Files are read, saved and handed on by other threads while the network runs."""
 
     def __init__(
-        self,
-        model: Model,
-        restorer: Restorer,
-        inputs: Inputs,
-        folder: Path,
-        ranks: Ranks,
-        lens_flags: Mapping[str, Any],
+        self, model: Model, settings: InferenceSettings, inputs: Inputs, folder: Path, ranks: Ranks
     ) -> None:
-        if lens_flags and not model.network.needs_lenses:
+        network = model.network
+        if settings.lenses and not network.needs_lenses:
             raise InputError(
-                f"{model.name} takes no lenses. Leave out --source-lens, --target-lens and --disparity."
+                f"{model.name} takes no lenses. Leave out `source_lens`, `target_lens` and `disparity`."
             )
         check_memory(inputs.pixels * _BYTES_PER_PIXEL, "The largest image", "Shrink or crop it.")
-        self._restorer, self._inputs, self._folder, self._ranks = restorer, inputs, folder, ranks
+        self.restorer, self._seed = settings.restorer(model), settings.seed
+        self._inputs, self._folder, self._ranks = inputs, folder, ranks
         self._items = {}
-        self.passes: list[tuple[float, tuple[int, int]]] = []
-        """The seconds and the size of each image that this rank restored."""
         for sample in inputs.samples:
-            path, lenses = sample.files["input"], lenses_for(model.network, sample, lens_flags)
-            self._items[sample.id] = _Input(sample.id, path, lenses, digest_of(fingerprint(path), lenses))
-        model.network.get_ready(ranks.device)
-        self._settings = _describe(model) | {
-            "tile": restorer.tile,
-            "self_ensemble": restorer.self_ensemble,
-            "precision": "bfloat16" if restorer.bfloat16 else "float32",
-            **lens_flags,
-            **({"bits": inputs.bits} if inputs.bits else {}),
-        }
+            path, lenses = sample.files["input"], lenses_for(network, sample, settings.lenses)
+            key = digest_of(fingerprint(path), lenses)
+            self._items[sample.id] = _Input(sample.id, path, lenses, key, folder / f"{sample.id}.png")
+        network.get_ready(ranks.device)
+        network.check_output_is_known()
+        self._settings = settings.describe(model, ranks.device) | (
+            {"bits": inputs.bits} if inputs.bits else {}
+        )
+        self.trained = network.run.pictures if network.run else frozenset()
+        """The digests of the pictures that the network was trained on."""
 
-    def run(self, then: Callable[[str], Any] = lambda sample_id: None) -> list[Any]:
-        """Returns what `then` gave on every rank.
-
-        It is called with each id whose prediction has been saved.
-        """
+    def run(
+        self,
+        then: Callable[[str], Any] = lambda sample_id: None,
+        workers: int | None = None,
+        tune_allocator: bool = False,
+    ) -> list[Any]:
+        """Call `then` with each id whose prediction has been saved, and return what it gave on every rank."""
         ranks = self._ranks
+        if tune_allocator:
+            keep_freed_memory(self._inputs.pixels * self.restorer.network.bytes_per_pixel)
         with ExitStack() as stack:
             if ranks.is_first:
                 stack.enter_context(exclusive(self._folder))
             missing = ranks.gather(self._claim() if ranks.is_first else None)[0]
             own = [self._items[key] for key in missing[ranks.own :: ranks.count]]
-            # Each rank keeps a journal of its own, since appending from two machines can garble a file.
-            journal = Journal(self._folder / f".journal-{ranks.own}.jsonl", _Predicted)
             done = len(self._items) - len(missing)
             with progress_bar("Predicting", done + len(own), done=done, show=ranks.is_first) as advance:
-                outcomes = self._predict(own, journal, then, advance)
+                outcomes = self._predict(own, then, advance, workers)
             outcomes = [outcome for part in ranks.gather(outcomes) for outcome in part]
             if ranks.is_first:
                 self._write_settings(self._merged_journal())
-        if faults := [str(outcome) for outcome in outcomes if isinstance(outcome, InputError)]:
-            raise InputError(bullets("Fix these, then run the command again; the rest is kept", faults))
+        raise_faults(outcomes)
         return outcomes
 
     def _claim(self) -> list[str]:
         """The ids still to do, once it is sure that the folder is this job's."""
-        journal, origin = self._merged_journal(), self._inputs.origin
+        journal, items = self._merged_journal(), self._items.values()
         if any(entry.key for entry in journal.entries.values()):
-            earlier = read_json(self._folder / SETTINGS_NAME, PredictionSettings).settings
-            chosen = {key: value for key, value in earlier.items() if key != _FORCED_TILES}
-            check_same_settings(self._folder, "predictions made", chosen, self._settings)
-        check_same_inputs(
-            journal, origin, lambda: {k: item.key for k, item in self._items.items()}, self._comes_out_alike
-        )
-        for item in self._items.values():
-            check_unclaimed(journal, item.id, [self._folder / item.name])
+            self._check_same_settings()
+        journal.check_same_inputs(lambda: {item.id: item.key for item in items})
+        if kept := [item for item in items if journal.kept(item.id, item.key, [item.output])]:
+            item = kept[len(kept) // 2]
+            then = self.restorer
+            again = Restorer(then.network, journal.entries[item.id].tile, then.self_ensemble, then.bfloat16)
+            pixels = self._restore(again, item, self._read(item))()
+            journal.check_still_made(item.id, look_alike(pixels, read_image(item.output)))
         self._write_settings(journal)
-        missing = []
-        with journal.recording() as record:
-            for item in self._items.values():
-                entry = journal.entries.get(item.id)
-                if entry and entry.key == item.key and (self._folder / item.name).exists():
-                    record(entry.model_copy(update={"origin": origin}))
-                else:
-                    record(_Predicted(id=item.id, key=""))
-                    missing.append(item.id)
-        return missing
+        with journal.recording():
+            return [item.id for item in items if not journal.claim(item.id, item.key, [item.output])]
 
-    def _merged_journal(self) -> Journal[_Predicted]:
-        journal = Journal(self._folder / _JOURNAL_NAME, _Predicted)
+    def _check_same_settings(self) -> None:
+        earlier = PredictionSettings.load(self._folder / SETTINGS_NAME).settings
+        before, now = (
+            {k: v for k, v in one.items() if k not in _NOT_COMPARED} for one in (earlier, self._settings)
+        )
+        before["behaviour"], now["behaviour"] = True, behave_alike(earlier, self._settings)
+        check_same_settings(self._folder, "predictions made", before, now)
+
+    def _journal(self, name: str) -> Outputs[_Predicted]:
+        return Outputs(self._folder / name, _Predicted, self._inputs.origin)
+
+    def _merged_journal(self) -> Outputs[_Predicted]:
+        journal = self._journal(".journal.jsonl")
         for path in self._folder.glob(".journal-*.jsonl"):
-            journal.entries |= Journal(path, _Predicted).entries
+            journal.entries |= self._journal(path.name).entries
             with journal.recording():
                 path.unlink()
         return journal
@@ -198,48 +195,56 @@ class Predictor:
     def _predict(
         self,
         items: Sequence[_Input],
-        journal: Journal[_Predicted],
         then: Callable[[str], Any],
         advance: Callable[[int], None],
+        workers: int | None,
     ) -> list[Any]:
-        def save(job: tuple[_Input, Callable[[], Pixels], int | None] | InputError) -> Any:
+        def save(job: tuple[_Predicted, Callable[[], Pixels], bytes] | InputError) -> Any:
             if isinstance(job, InputError):
                 return job
-            item, pixels, tile = job
-            write_image(self._folder / item.name, pixels())
-            record(_Predicted(id=item.id, key=item.key, origin=self._inputs.origin, tile=tile))
-            return then(item.id)
+            made, pixels, colours = job
+            write_image(self._items[made.id].output, pixels(), colours)
+            journal.finish(made)
+            return then(made.id)
 
         def outputs() -> Iterator[Any]:
-            for item, read in zip(items, images, strict=True):
+            for item, read in zip(items, pictures, strict=True):
                 if isinstance(read, InputError):
                     yield read
                 else:
-                    yield item, self._restore(item, *read), self._restorer.tile
+                    pixels = self._restore(self.restorer, item, read)
+                    made = _Predicted(
+                        id=item.id, key=item.key, tile=self.restorer.tile, was_trained_on=read.was_trained_on
+                    )
+                    yield made, pixels, read.colours
                 advance(1)
 
-        workers = min(default_workers(10 * _BYTES_PER_PIXEL * self._inputs.pixels), 8)
-        with (
-            journal.recording() as record,
-            closing(
-                parallel_map(partial(attempt, self._read), items, workers=max(1, workers // 2))
-            ) as images,
-        ):
+        workers = workers or min(default_workers(10 * _BYTES_PER_PIXEL * self._inputs.pixels), _MOST_WORKERS)
+        # Each rank keeps a journal of its own, since appending from two machines can garble a file.
+        journal = self._journal(f".journal-{self._ranks.own}.jsonl")
+        pictures = parallel_map(partial(attempt, self._read), items, workers=max(1, workers // 2))
+        with journal.recording(), closing(pictures):
             return list(parallel_map(save, outputs(), workers=workers))
 
-    def _read(self, item: _Input) -> tuple[Tensor, bool]:
-        levels = to_tensor(pixels := read_image(item.path, self._inputs.bits))
+    def _read(self, item: _Input) -> _Picture:
+        pixels = decode_image(data := read_bytes(item.path), item.path, self._inputs.bits)
         # A GPU converts faster than the floats could be sent to it.
-        return to_unit(levels) if self._ranks.device.type == "cpu" else levels, pixels.itemsize == 2
+        image = to_unit(to_tensor(pixels)) if self._ranks.device.type == "cpu" else to_tensor(pixels)
+        was_trained_on = bool(self.trained) and not self.trained.isdisjoint(picture_digests([pixels]))
+        return _Picture(
+            image, pixels.itemsize == 2, seed_for(self._seed, pixels), was_trained_on, colour_chunks(data)
+        )
 
-    def _restore(self, item: _Input, image: Tensor, is_deep: bool) -> Callable[[], Pixels]:
+    def _restore(self, restorer: Restorer, item: _Input, picture: _Picture) -> Callable[[], Pixels]:
         """Rounding is left for another thread, unless a GPU can do it, and so has less to send back."""
-        image = image if image.is_floating_point() else to_unit(upload(image, self._ranks.device))
-        output, seconds = timed(image.device, lambda: self._restorer.restore(image, item.lenses))
-        self.passes.append((seconds, (image.shape[1], image.shape[2])))
+        image, device = picture.image, self._ranks.device
+        with seeded(picture.seed, device):
+            output = restorer.restore(
+                image if image.is_floating_point() else to_unit(upload(image, device)), item.lenses
+            )
         if output.is_cpu:
-            return partial(self._as_stored, item, output, is_deep)
-        pixels = self._as_stored(item, output, is_deep)
+            return partial(self._as_stored, item, output, picture.is_deep)
+        pixels = self._as_stored(item, output, picture.is_deep)
         return lambda: pixels
 
     def _as_stored(self, item: _Input, output: Tensor, is_deep: bool) -> Pixels:
@@ -250,55 +255,11 @@ class Predictor:
             output = output.clamp(0, 1) * ((2**self._inputs.bits - 1) / FULL_PEAK)
         return to_pixels(output, is_deep)
 
-    def _comes_out_alike(self, sample_id: str) -> bool:
-        item = self._items[sample_id]
-        earlier = self._folder / item.name
-        return not earlier.exists() or look_alike(
-            self._restore(item, *self._read(item))(), read_image(earlier)
-        )
-
-    def _write_settings(self, journal: Journal[_Predicted]) -> None:
+    def _write_settings(self, journal: Outputs[_Predicted]) -> None:
         """Tiles that a shortage of memory forced move the score as chosen ones do, so they are kept."""
-        record = dict(self._settings)
-        if forced := {entry.tile for entry in journal.entries.values() if entry.tile} - {record["tile"]}:
-            record[_FORCED_TILES] = sorted(forced)
-        write_atomic(
-            self._folder / SETTINGS_NAME, PredictionSettings(settings=record).model_dump_json(indent=2) + "\n"
-        )
-
-
-def _describe(model: Model) -> dict[str, Any]:
-    network, digest = model.network, xxhash.xxh3_64()
-    for _, tensor in sorted(network.state_dict().items()):
-        if isinstance(tensor, Tensor):
-            digest.update(
-                (torch.view_as_real(tensor) if tensor.is_complex() else tensor)
-                .float()
-                .cpu()
-                .numpy()
-                .tobytes()
-            )
-    centred = ", as a centred square" * network.pads_to_centred_square
-    settings: dict[str, Any] = {
-        "model": model.name,
-        "parameters": network.parameter_count,
-        "weights_digest": digest.hexdigest(),
-        "padding": "spandrel's"
-        if isinstance(network, ForeignNetwork) and not centred
-        else f"{network.padding} to {network.size_multiple}{centred}",
-    }
-    if network.local_pooling is not None:
-        settings["local_pooling"] = network.local_pooling
-    if type(network) is Wrapped:
-        classes = sorted(
-            {
-                source_digest(kind)
-                for kind in {type(m) for m in network.module.modules()}
-                if not kind.__module__.startswith("torch.")
-            }
-        )
-        settings["code_digest"] = digest_of(model.code_digest, classes)[:12]
-        settings["network"] = hide_paths(model.shape.__pydantic_extra__) if model.shape else None
-    if model.run:
-        settings |= {"trained_on": model.run.trained_on, "training_steps": model.run.step}
-    return settings
+        settings, entries = dict(self._settings), journal.entries.values()
+        if forced := {entry.tile for entry in entries if entry.tile} - {settings["tile"]}:
+            settings[FORCED_TILES] = sorted(forced)
+        seen = [f"{entry.id}.png" for entry in entries if entry.was_trained_on]
+        record = PredictionSettings(settings=settings, trained_pictures=self.trained, of_trained_inputs=seen)
+        write_atomic(self._folder / SETTINGS_NAME, record.model_dump_json(indent=2) + "\n")

@@ -1,43 +1,40 @@
 """`rsbench.CropDataset`: the trainer's crop stream, for a stock DataLoader."""
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain
-from typing import Any
+from itertools import chain, islice
+from typing import Any, NoReturn
 
+import numpy as np
 import torch
-from torch.utils.data import Dataset, get_worker_info
+from torch.utils.data import IterableDataset, get_worker_info
 
 from rsbench.baselines.ranks import rank_and_count
 from rsbench.baselines.training.batches import render, stacked
 from rsbench.baselines.training.crops import Crop, CropStream, Sampling
-from rsbench.baselines.training.training_set import TrainingSet, checked_training_set, open_training_set
-from rsbench.common.files import StrPath, absolute, digest_of
+from rsbench.baselines.training.training_set import open_training_set, training_split
+from rsbench.common.files import StrPath, digest_of
 from rsbench.errors import InputError, choose
-from rsbench.loaders.dataset import SPLIT_SPELLINGS
-from rsbench.loaders.locations import NoPairsError, open_dataset
-from rsbench.synth.sources.folders import image_sources
-from rsbench.synth.synthesizer import Synthesizer
-from rsbench.synth.variants import DEFAULT_VARIANT, Variant
+from rsbench.loaders.locations import open_dataset
+from rsbench.synth.parameters import sample_rng
+from rsbench.synth.variants import Variant
 
 _MOST_CROPS_PER_DECODE = 32
 _MOST_IMAGES_MIXED = 32
 _MOST_WORKERS = 1024
+_MOST_EPOCHS = 2**31
 _CPU = torch.device("cpu")
-# Each start of a DataLoader's workers has this many numbers to itself, for its crops' noise and places.
-_SERIALS_PER_START = 2**40
 
 
-class CropDataset(Dataset[dict[str, Any]]):
+class CropDataset(IterableDataset[dict[str, Any]]):
     """Random training crops: `id`, and `blur` and `sharp` as float32 (3, crop, crop) in 0..1.
 
     The source is a named dataset, a `root` of pairs, or a `root` of sharp photographs. With a `variant`, the
     blur is synthesised; photographs get the full pipeline by default.
 
-    It shuffles itself, and gives its next crop whatever index is asked for. An epoch visits every image, and
-    no worker, rank or epoch repeats another's crops. The same seed and counts of workers and ranks repeat a
-    run.
+    It shuffles itself and shares each epoch's images among the ranks and workers, none of which repeats
+    another's crops. Each pass is a new epoch; after a restart, `set_epoch` says which comes next. The same
+    `seed`, by default PyTorch's, and the same counts of workers and ranks repeat a run.
     """
 
     def __init__(
@@ -45,10 +42,10 @@ class CropDataset(Dataset[dict[str, Any]]):
         name: StrPath | None = None,
         *,
         root: StrPath | None = None,
-        split: str = "train",
+        split: str | None = None,
         variant: StrPath | Variant | None = None,
         crop: int = 256,
-        seed: int = 0,
+        seed: int | None = None,
         flips: str = "both",
         quarter_turns: Sequence[int] = (0, 1, 2, 3),
         crops_per_decode: int | None = None,
@@ -65,36 +62,42 @@ class CropDataset(Dataset[dict[str, Any]]):
                 f"crop is {crop}, crops_per_decode {crops_per_decode} and quarter_turns {quarter_turns}. "
                 "Give 4 or more, 1 or more, and turns from 0 to 3."
             )
-        self._data = _open(name, root, split, variant, seed, crop, bits)
+        self.seed = torch.initial_seed() if seed is None else seed
+        local = open_dataset(name, root, split or "train", "all" if variant else "pairs", or_photographs=True)
+        self._data = open_training_set(local, training_split(local, split), variant, self.seed, crop, bits)
         # Twice the picture's area: decoding it takes as long as synthesising some dozens of crops.
         usual = min(max(round(2 * self._data.pixels / crop**2), 1), _MOST_CROPS_PER_DECODE)
         kind: Any = choose("flips", flips, ("none", "horizontal", "both"))
         self._sampling = Sampling(
-            seed, crop, kind, tuple(quarter_turns) or (0,), 1, crops_per_decode or usual
+            self.seed, crop, kind, tuple(quarter_turns) or (0,), 1, crops_per_decode or usual
         )
-        lane_bytes = CropStream(self._data, self._sampling, range(1)).buffer_bytes(_SERIALS_PER_START)
+        lane_bytes = CropStream(self._data, self._sampling, range(1)).buffer_bytes(_MOST_EPOCHS)
         self._most_lanes = max(1, min(_MOST_IMAGES_MIXED, int(buffer_mb * 1e6 / lane_bytes)))
         self._render_later, self._ranks = render_later, rank_and_count()
         # Workers get copies of everything else, so only shared memory can tell them that an epoch has passed.
         self._starts = torch.zeros(1 + _MOST_WORKERS, dtype=torch.int64).share_memory_()
-        self._stream: tuple[int, Iterator[Crop]] | None = None
 
     def __len__(self) -> int:
         """This rank's share of an epoch."""
         return -(-len(self._data.sources) // self._current_ranks()[1]) * self._sampling.crops_per_decode
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        return map(self.__getitem__, range(len(self)))
+        worker = get_worker_info()
+        return map(self._item, self._crops(self._count_start(worker), worker))
 
-    def __getitem__(self, index: int) -> dict[str, Any]:
-        if self._stream is None or self._stream[0] != os.getpid():
-            _inherited.extend(self._stream or ())
-            self._stream = os.getpid(), self._crops()
-        try:
-            crop = next(self._stream[1])
-        except BaseException:
-            self._stream = None
-            raise
+    def __getitem__(self, index: int) -> NoReturn:
+        raise TypeError(
+            "A CropDataset is a stream, so it takes no index, sampler, Subset or random_split. To hold "
+            "scenes out, write validation_share = 0.1 in the folder's rsbench.toml, and pass split='val'."
+        )
+
+    def set_epoch(self, epoch: int) -> None:
+        """The next pass is this epoch, and later ones count on from it."""
+        if not 0 <= epoch < _MOST_EPOCHS:
+            raise InputError(f"The epoch is {epoch}. Give a number from 0 to {_MOST_EPOCHS - 1:,}.")
+        self._starts.zero_()[0] = -(2**32) + epoch
+
+    def _item(self, crop: Crop) -> dict[str, Any]:
         batch = stacked([crop], self._data, all_deep=self._render_later and self._data.has_deep_images)
         item = {"id": self._data.sources[crop.index].id}
         if self._render_later:
@@ -111,7 +114,7 @@ class CropDataset(Dataset[dict[str, Any]]):
 
     def __getstate__(self) -> dict[str, Any]:
         """A spawned worker has no process group to ask."""
-        return vars(self) | {"_stream": None, "_ranks": self._current_ranks()}
+        return vars(self) | {"_ranks": self._current_ranks()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -121,23 +124,27 @@ class CropDataset(Dataset[dict[str, Any]]):
         """Frameworks often start their process group after the datasets are made."""
         return ranks if (ranks := rank_and_count())[1] > 1 else self._ranks
 
-    def _crops(self) -> Iterator[Crop]:
-        worker, (rank, ranks) = get_worker_info(), self._current_ranks()
-        own, count = (
-            (rank * worker.num_workers + worker.id, ranks * worker.num_workers) if worker else (rank, ranks)
-        )
-        # As many lanes as fit, in rounds of equal size, so that an epoch ends with a round.
-        share = -(-len(self._data.sources) // count)
-        lanes = -(-share // -(-share // self._most_lanes))
-        start = self._count_start(worker)
-        seed = int(digest_of(self._sampling.seed, start), 16) if start else self._sampling.seed
-        sampling = replace(self._sampling, seed=seed, lanes=lanes * count)
-        stream = CropStream(self._data, sampling, range(own, lanes * count, count), workers=1)
-        crops = chain.from_iterable(stream.batches(0, _SERIALS_PER_START))
-        return (replace(crop, serial=crop.serial + start * _SERIALS_PER_START) for crop in crops)
+    def _crops(self, epoch: int, worker: Any) -> Iterator[Crop]:
+        (rank, ranks), total = self._current_ranks(), len(self._data.sources)
+        own, workers = (worker.id, worker.num_workers) if worker else (0, 1)
+        # Ranks often have seeds of their own, and must still agree on who takes which image. Their shares
+        # are of one length, or the first to finish would leave the others waiting.
+        images = np.resize(sample_rng(0, "shares", epoch).permutation(total), -(-total // ranks) * ranks)[
+            rank::ranks
+        ]
+        is_scarce = len(images) < workers
+        seed = int(digest_of(self.seed, epoch, rank)[:15], 16)
+        order = sample_rng(seed, "order").permutation(images if is_scarce else images[own::workers]).tolist()
+        # As many lanes as fit, in rounds of equal size.
+        rounds = -(-len(order) // self._most_lanes)
+        lanes = -(-len(order) // rounds)
+        sampling = replace(self._sampling, seed=seed, lanes=lanes, images=order, first_serial=seed)
+        stream = CropStream(self._data, sampling, range(lanes), workers=1)
+        crops = chain.from_iterable(stream.batches(0, rounds * sampling.crops_per_decode))
+        return islice(crops, own, None, workers) if is_scarce else crops
 
     def _count_start(self, worker: Any) -> int:
-        """How often workers were started before.
+        """The epoch: how many passes came before this one.
 
         Those of one start know each other by PyTorch's base seed.
         """
@@ -148,36 +155,3 @@ class CropDataset(Dataset[dict[str, Any]]):
         # One write holds both, since the others may be reading.
         self._starts[slot] = mark * 2**32 + (count := latest if is_late else latest + 1)
         return count - 1
-
-
-# A forked worker must never finalise its parent's stream, which waits for a thread that it does not have.
-_inherited: list[object] = []
-
-
-def _open(
-    name: StrPath | None,
-    root: StrPath | None,
-    split: str,
-    variant: StrPath | Variant | None,
-    seed: int,
-    crop: int,
-    bits: int | None,
-) -> TrainingSet:
-    try:
-        local = open_dataset(name, root, split, "all" if variant else "pairs")
-    except NoPairsError:
-        folder = absolute(root or name or "")
-        above = {SPLIT_SPELLINGS.get(part.lower()) for part in folder.parts[-2:]} - {None, "train"}
-        if above - {SPLIT_SPELLINGS.get(split)}:
-            raise InputError(
-                f"{folder} is held out, by its name. To train on it, pass split={above.pop()!r}."
-            ) from None
-        splits = {
-            SPLIT_SPELLINGS.get(child.name.lower()): child for child in folder.iterdir() if child.is_dir()
-        }
-        if splits.keys() - {None}:
-            folder = splits[choose("split", SPLIT_SPELLINGS.get(split, split), list(filter(None, splits)))]
-        return checked_training_set(
-            image_sources(folder), Synthesizer(variant or DEFAULT_VARIANT, seed), crop, bits
-        )
-    return open_training_set(local, local.dataset.split_name(split), variant, seed, crop, bits)

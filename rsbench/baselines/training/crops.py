@@ -20,11 +20,13 @@ import numpy as np
 
 from rsbench.baselines.networks.conditioning import Window
 from rsbench.baselines.training.training_set import TrainingSet
+from rsbench.common.images.identity import picture_digests
 from rsbench.common.images.levels import Pixels
 from rsbench.common.images.tensors import to_pixels, to_tensor
 from rsbench.common.library_settings import pin_torch_thread, settle_torch_threads
 from rsbench.common.parallel import WORKER_NAME, parallel_map
 from rsbench.synth.parameters import sample_rng
+from rsbench.synth.sources.source import Decoded
 
 Flips = Literal["none", "horizontal", "both"]
 
@@ -39,6 +41,9 @@ class Sampling:
     """Of all ranks together."""
     crops_per_decode: int
     mixing_images: int = 1
+    images: Sequence[int] | None = None
+    """Only these, once, in this order. By default all, shuffled again for each epoch."""
+    first_serial: int = 0
 
 
 @dataclass(frozen=True)
@@ -50,8 +55,10 @@ class Crop:
     window: Window
     cut: Callable[[], dict[str, Pixels]]
     """Its images, by the field names of `Layers`."""
-    clipping: tuple[float, ...] = ()
+    clipping: tuple[float, ...]
     """As found in the whole photograph."""
+    pictures: Sequence[str]
+    """The digests of the pictures that it was cut from."""
 
 
 @dataclass(frozen=True)
@@ -131,26 +138,31 @@ class CropStream:
                 image, crop = divmod(order[step % self._round], sampling.crops_per_decode)
                 needed[image][crop] = step
             for image, crop_steps in needed.items():
-                yield _Visit(lane, (round_number * self._mixed + image) * sampling.lanes + lane, crop_steps)
+                number = (round_number * self._mixed + image) * sampling.lanes + lane
+                if sampling.images is None or number < len(sampling.images):
+                    yield _Visit(lane, number, crop_steps)
 
     def _cut(self, visit: _Visit) -> dict[int, Crop]:
         sampling, count = self._sampling, len(self._data.sources)
         epoch, place = divmod(visit.number, count)
-        index = int(_shuffled(sampling.seed, epoch, count)[place])
-        images, clipping = self._decode(index)
+        index = int((sampling.images or _shuffled(sampling.seed, epoch, count))[place])
+        decoded = self._data.sources[index].read()
+        pictures = picture_digests(image for name, image in decoded.images.items() if name != "mask")
+        images, clipping = self._prepare(index, decoded)
         height, width = images["sharp"].shape[:2]
         # Whichever is smaller waits in memory: the crops, or the picture that they come from.
         keeps_picture = height * width < len(visit.steps) * (self._side + 2 * self._data.kernel_radius) ** 2
         crops = {}
         for number, step in visit.steps.items():
-            serial = epoch * sampling.crops_per_decode + number
+            serial = sampling.first_serial + epoch * sampling.crops_per_decode + number
             window, cut = self._random_crop(images, sample_rng(sampling.seed, f"crop {index}", serial))
-            crops[step] = Crop(index, serial, window, cut if keeps_picture else cut().copy, clipping)
+            crops[step] = Crop(
+                index, serial, window, cut if keeps_picture else cut().copy, clipping, pictures
+            )
         return crops
 
-    def _decode(self, index: int) -> tuple[dict[str, Pixels], tuple[float, ...]]:
+    def _prepare(self, index: int, decoded: Decoded) -> tuple[dict[str, Pixels], tuple[float, ...]]:
         source, synthesizer = self._data.sources[index], self._data.synthesizer
-        decoded = source.read()
         if synthesizer and source.origin == "frames":
             base = source.base_blur(decoded, synthesizer, source.draw(synthesizer))
             averaged = {"blur": base.blur, "mask": base.mask}

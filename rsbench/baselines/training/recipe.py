@@ -14,6 +14,7 @@ from rsbench.baselines.models import get_architecture
 from rsbench.baselines.networks.shapes import BokehShape, Shape
 from rsbench.baselines.training.losses import LOSSES
 from rsbench.baselines.weights.checkpoints import LOCAL_PATH, WEIGHTS_NAME
+from rsbench.baselines.weights.loading import split_key
 from rsbench.common.files import StrPath, absolute, fingerprint
 from rsbench.common.user_code import anchored_code, is_code, load_code, source_digest
 from rsbench.common.userfiles import StrictModel, read_toml, validate
@@ -34,6 +35,8 @@ RUNTIME_KEYS = (
     "cache_gb",
     "tests",
     "compile",
+    "output_index",
+    "init_trained_on",
 )
 """These do not change the weights, so a run may resume with others."""
 
@@ -62,6 +65,10 @@ class Recipe(StrictModel):
     """Synthesise the inputs with this; None trains on the dataset's own."""
     init: str | None = None
     """Weights to start from."""
+    init_trained_on: str | None = Field(default=None, min_length=1, max_length=100)
+    """What those were trained on, where rsbench did not train them."""
+    output_index: int | None = None
+    """Which of a user's network's outputs is its prediction."""
     seed: int = Field(default=0, ge=0, lt=2**63)
 
     steps: int | None = Field(default=None, ge=1, le=_MAX_STEPS)
@@ -112,7 +119,9 @@ class Recipe(StrictModel):
 
     def file_digests(self) -> dict[str, str]:
         """Of the weights and loss that it names, where they are still there."""
-        paths = {key: Path(text) for key in ("init", "vgg_weights") if (text := getattr(self, key))}
+        paths = {
+            key: Path(split_key(text)[0]) for key in ("init", "vgg_weights") if (text := getattr(self, key))
+        }
         paths |= {key: path / WEIGHTS_NAME for key, path in paths.items() if path.is_dir()}
         digests = {key: fingerprint(path) for key, path in paths.items() if path.is_file()}
         return digests | (

@@ -1,7 +1,7 @@
 """A training run's folder: its checkpoints, its TensorBoard logs, and who may write there."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,12 +11,13 @@ from rsbench.baselines.training.training_set import TrainingSet
 from rsbench.baselines.weights.checkpoints import BEST_NAME, STATE_NAME, WEIGHTS_NAME, RunInfo, read_run_info
 from rsbench.common.outputs import exclusive, write_atomic
 from rsbench.common.ownership import check_folder, check_same_settings
+from rsbench.common.probes import Probe
 from rsbench.errors import InputError
 from rsbench.loaders import LocalDataset
 
 _RECIPE_NAME = "rsbench-run.json"
 _OTHER_RUN_REMEDY = (
-    "Repeat its command to resume, or give --out a new folder; --set init=RUN_DIR starts from its weights."
+    "Repeat its command to resume, or give `out` a new folder; `init=RUN_DIR` starts from its weights."
 )
 
 
@@ -51,6 +52,17 @@ class RunFolder:
             before[f"{key} file"], now[f"{key} file"] = earlier.file_digests[key], info.file_digests[key]
         check_same_settings(self.path, "a run", before, now, _OTHER_RUN_REMEDY)
 
+    def check_probes(self, probes: Mapping[str, Probe]) -> None:
+        """With the checkpoint's weights, the user's code must still do what it did."""
+        earlier = self.earlier.probes if self.earlier else {}
+        if changed := [
+            name for name in earlier if name in probes and probes[name].differs_from(earlier[name])
+        ]:
+            raise InputError(
+                f"{self.path} holds a run of other code: the {changed[0]} no longer computes what it did. "
+                "Restore the code to resume, or give `out` a new folder."
+            )
+
     @contextmanager
     def writing(self, info: RunInfo) -> Iterator[Any]:
         """Hold the folder, and yield its TensorBoard writer."""
@@ -62,7 +74,10 @@ class RunFolder:
                 raise InputError(
                     f"Another rsbench run wrote to {self.path} meanwhile. Run this command again."
                 )
-            write_atomic(self.path / _RECIPE_NAME, info.model_dump_json(indent=2, exclude={"step"}) + "\n")
+            write_atomic(
+                self.path / _RECIPE_NAME,
+                info.model_dump_json(indent=2, exclude={"step", "pictures", "probes"}) + "\n",
+            )
             # Steps after the checkpoint are about to be repeated, so their earlier records are hidden.
             with SummaryWriter(
                 str(self.path / "logs"), purge_step=info.step + 1 if info.step else None

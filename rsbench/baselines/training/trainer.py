@@ -4,6 +4,7 @@ import copy
 import math
 import os
 import time
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
@@ -14,14 +15,16 @@ from rich import filesize
 from torch import Tensor, nn
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
-from rsbench.baselines.hardware import has_fast_bfloat16, own_randomness, run_network
+from rsbench.baselines.hardware import has_fast_bfloat16, run_network
 from rsbench.baselines.models import MODELS, get_architecture
 from rsbench.baselines.networks.conditioning import lens_inputs
 from rsbench.baselines.networks.shapes import OwnShape
 from rsbench.baselines.networks.wrapped import Wrapped
+from rsbench.baselines.probing import probe_loss, probe_network
+from rsbench.baselines.randomness import own_randomness, seed_all
 from rsbench.baselines.ranks import Ranks, all_ranks
 from rsbench.baselines.training.batches import Batch, make_batch
-from rsbench.baselines.training.crops import CropStream, Sampling, crops_for_run
+from rsbench.baselines.training.crops import Crop, CropStream, Sampling, crops_for_run
 from rsbench.baselines.training.losses import make_loss
 from rsbench.baselines.training.recipe import Recipe, hide_paths
 from rsbench.baselines.training.run_folder import RunFolder
@@ -29,6 +32,7 @@ from rsbench.baselines.training.training_set import open_training_set, refuse_ov
 from rsbench.baselines.training.validation import Validation
 from rsbench.baselines.weights.checkpoints import (
     BEST_NAME,
+    UNKNOWN_PRETRAINING,
     RunInfo,
     read_run_info,
     restore_checkpoint,
@@ -38,9 +42,10 @@ from rsbench.baselines.weights.checkpoints import (
 from rsbench.baselines.weights.loading import Model, load_model
 from rsbench.common.files import StrPath, absolute
 from rsbench.common.library_settings import changed
+from rsbench.common.probes import Probe
 from rsbench.common.progress import notify, progress_bar
 from rsbench.common.resources import available_memory, default_workers
-from rsbench.common.user_code import blaming
+from rsbench.common.user_code import blaming, is_code
 from rsbench.errors import InputError, counted
 from rsbench.loaders import LocalDataset, open_dataset
 
@@ -74,11 +79,13 @@ class Trainer:
         earlier = self.folder.earlier
         start = _starting_model(recipe, earlier, self.device)
         self.network = start.network
-        if recipe.crop % self.network.size_multiple:
+        if (fitting := self.network.padded_size(recipe.crop, recipe.crop)[0]) != recipe.crop:
             raise InputError(
-                f"{start.name} needs crops in multiples of {self.network.size_multiple}. Pass one: --set "
-                "crop=N."
+                f"{start.name} needs crops in multiples of {self.network.size_multiple}, from "
+                f"{self.network.padded_size(1, 1)[0]} on. Pass one, such as `crop={fitting}`."
             )
+        before = earlier or self.network.run
+        self._pictures = set(before.pictures if before else ())
         description = self._open_data(local := _open_dataset(recipe, root))
         self.info = RunInfo.model_validate(
             {
@@ -86,9 +93,9 @@ class Trainer:
                 "shape": hide_paths((start.shape or recipe.network).model_dump(mode="json")),
                 "step": earlier.step if earlier else 0,
                 "steps": recipe.total_steps(len(self.data.sources)),
-                "trained_on": description,
+                "trained_on": _with_pretraining(description, recipe, earlier, self.network.run),
                 "data_digest": self.data.digest(),
-                "recipe": recipe.shareable(),
+                "recipe": recipe.shareable() | {"output_index": getattr(self.network, "output_index", None)},
                 "file_digests": recipe.file_digests(),
             }
         )
@@ -116,8 +123,12 @@ class Trainer:
         self._prepare_updates()
         if earlier:
             restore_checkpoint(self.folder.state_path, self.network.core, self._average_core, self.optimizer)
-        self.step, self._is_updating = self.info.step, False
+            self.folder.check_probes(self._probes())
+        if self._pictures:
+            self.validation.refuse_trained(self._pictures)
+        self.step, self._is_updating, self._has_best = self.info.step, False, earlier is not None
         self._unchecked: list[tuple[Tensor, list[str]]] = []
+        self._unshared: set[str] = set()
 
     def _open_data(self, local: LocalDataset) -> str:
         recipe, split = self.recipe, local.split(training_split(local, self.recipe.split))
@@ -157,6 +168,8 @@ class Trainer:
             weight_decay=decay if recipe.weight_decay is None else recipe.weight_decay,
             fused=all(parameter.is_floating_point() for parameter in self._parameters),
         )
+        if others := [name for name, value in network.state_dict().items() if not isinstance(value, Tensor)]:
+            raise InputError(f"{self.info.model} cannot be saved: {others[0]} is not a tensor. Make it one.")
         with blaming(f"Copying {self.info.model}, to average its weights,"):
             self._average = copy.deepcopy(network).requires_grad_(False) if recipe.average_weights else None
         self._average_core = None if self._average is None else self._average.core
@@ -188,7 +201,7 @@ class Trainer:
                     batch = make_batch(
                         crops, self.data, self.network, self.lenses, self.recipe.seed, self.device
                     )
-                    picture = self._take_step(batch, [self.data.sources[crop.index].id for crop in crops])
+                    picture = self._take_step(batch, crops)
                     advance(1)
                     validates, saves, logs = (
                         self.step == steps or self.step % every == 0
@@ -208,13 +221,13 @@ class Trainer:
         self.ranks.gather()
         return self.info
 
-    def _take_step(self, batch: Batch, ids: list[str]) -> list[Tensor]:
+    def _take_step(self, batch: Batch, crops: Sequence[Crop]) -> list[Tensor]:
         """One update, with nothing read back from the device.
 
         Returns the first sample's input, output and target.
         """
         # A network's own dropout then follows from the step, whenever the run was last resumed.
-        _seed(batch.context.seeds[0], self.device)
+        seed_all(batch.context.seeds[0], self.device)
         image, targets = self.network.training_pair(batch.image, batch.target)
         self.optimizer.zero_grad()
         # Batch normalisation learns in the forward pass, so a step cannot then be saved half-way.
@@ -225,13 +238,15 @@ class Trainer:
         loss = self.loss(outputs, targets)
         with blaming(f"The backward pass of {self.info.model}"):
             loss.backward()
+        _match_strides(self._parameters)
         if self.recipe.clip_gradients:
             nn.utils.clip_grad_norm_(self._parameters, self.recipe.clip_gradients)
         self.optimizer.param_groups[0]["lr"] = self.recipe.learning_rate_at(self.step, self.info.steps)
         self._is_updating = True
         self.optimizer.step()
         self._update_average()
-        self._unchecked.append((loss.detach(), ids))
+        self._unchecked.append((loss.detach(), [self.data.sources[crop.index].id for crop in crops]))
+        self._unshared |= {digest for crop in crops for digest in crop.pictures} - self._pictures
         self.step, self._is_updating = self.step + 1, False
         return [image[0], outputs[-1][0].detach(), targets[-1][0]]
 
@@ -248,7 +263,10 @@ class Trainer:
     def _check_losses(self, log: Any) -> None:
         """A few steps' worth at once, so that the device never waits for the next batch."""
         own = torch.stack([loss for loss, _ in self._unchecked]).tolist()
-        losses, ids = zip(*self.ranks.gather((own, [ids for _, ids in self._unchecked])), strict=True)
+        report = own, [ids for _, ids in self._unchecked], self._unshared
+        losses, ids, pictures = zip(*self.ranks.gather(report), strict=True)
+        self._pictures.update(*pictures)
+        self._unshared = set()
         means, self._unchecked = [sum(step) / len(step) for step in zip(*losses, strict=True)], []
         bad = [index for index, mean in enumerate(means) if not math.isfinite(mean)]
         if bad or not self._is_finite():
@@ -284,17 +302,34 @@ class Trainer:
             )
 
     def _save(self) -> None:
-        self.info = self.info.model_copy(update={"step": self.step})
+        self.info = self._info_now()
         if self.ranks.is_first and self.step and self._is_finite():
-            save_checkpoint(
-                self.folder.path, self.info, self.network.core, self._average_core, self.optimizer
-            )
+            info = self.info.model_copy(update={"probes": self._probes()})
+            save_checkpoint(self.folder.path, info, self.network.core, self._average_core, self.optimizer)
+
+    def _info_now(self) -> RunInfo:
+        pictures = frozenset(self._pictures | self._unshared)
+        return self.info.model_copy(update={"step": self.step, "pictures": pictures})
+
+    def _probes(self) -> dict[str, Probe]:
+        probes = {}
+        if isinstance(self.network, Wrapped):
+            probes["network"] = probe_network(self.network, self.device)
+            probes["network in training mode"] = probe_network(self.network, self.device, as_in_training=True)
+        if is_code(self.recipe.loss):
+            probes["loss"] = probe_loss(self.loss, self.recipe.crop, self.device)
+        return probes
 
     def _validate(self, log: Any, training_picture: list[Tensor]) -> None:
         if log:
             log.add_image("train/input_output_target", torch.cat(training_picture, 2).clamp(0, 1), self.step)
         if not self.validation.samples:
             return
+        try:
+            self.validation.refuse_trained(self._pictures)
+        except InputError:
+            self._save()
+            raise
         network = self.network if self._average is None else self._average
         found, picture = self.validation.run(network, self.ranks, self.bfloat16)
         if not log:
@@ -302,17 +337,13 @@ class Trainer:
         for name, value in found.scores.items():
             log.add_scalar(f"validation/{name}", value, self.step)
         log.add_image("validation/input_output_target", picture, self.step)
+        # A run that starts again from nothing does not compete with what an earlier one left.
         kept = read_run_info(path := self.folder.path / BEST_NAME)
-        best = kept.validated if kept else None
-        if (
-            is_best := not best
-            or best.images_digest != found.images_digest
-            or found.scores["psnr"] > best.scores["psnr"]
-        ):
+        best, self._has_best = kept.validated if kept and self._has_best else None, True
+        is_comparable = best and best.images_digest == found.images_digest
+        if is_best := not (best and is_comparable) or found.scores["psnr"] > best.scores["psnr"]:
             save_tensors(
-                path,
-                network.core.state_dict(),
-                self.info.model_copy(update={"step": self.step, "validated": found}),
+                path, network.core.state_dict(), self._info_now().model_copy(update={"validated": found})
             )
         notify(
             f"Step {self.step:,}: {found.scores['psnr']:.2f} dB, SSIM {found.scores['ssim']:.4f} on "
@@ -323,19 +354,30 @@ class Trainer:
 
 
 def _open_dataset(recipe: Recipe, root: StrPath | None) -> LocalDataset:
-    local = open_dataset(recipe.dataset, root, recipe.split or "train", "all" if recipe.variant else "pairs")
+    files = "all" if recipe.variant else "pairs"
+    local = open_dataset(recipe.dataset, root, recipe.split or "train", files, or_photographs=True)
     # The dataset of a model's paper is only a default, which the user's own folder overrides.
     is_default = recipe.model in MODELS and recipe.dataset == MODELS[recipe.model].recipe.get("dataset")
     # Numbered pairs of the user's own have BETD's names, but none of its lenses.
     is_other = local.is_empty or not any(s.meta for samples in local.samples.values() for s in samples)
-    return open_dataset(None, root) if root is not None and is_default and is_other else local
+    is_overridden = root is not None and recipe.dataset and is_default and is_other
+    return open_dataset(None, root) if is_overridden else local
+
+
+def _with_pretraining(own: str, recipe: Recipe, earlier: RunInfo | None, start: RunInfo | None) -> str:
+    if not recipe.init:
+        return own
+    if recipe.init_trained_on is None and earlier:
+        return earlier.training_data
+    before = recipe.init_trained_on or (start.training_data if start else UNKNOWN_PRETRAINING)
+    return " + ".join(dict.fromkeys([*before.split(" + "), own]))
 
 
 def _starting_model(recipe: Recipe, earlier: RunInfo | None, device: torch.device) -> Model:
     """Weights to fine-tune bring their own architecture, unless the user's code builds it."""
     own = recipe.network if isinstance(recipe.network, OwnShape) else None
     with own_randomness(device):
-        _seed(recipe.seed, device)
+        seed_all(recipe.seed, device)
         if recipe.init and not earlier:
             lenses = getattr(recipe.network, "conditioned", True)
             keywords = own.__pydantic_extra__ if own else None
@@ -356,14 +398,21 @@ def _starting_model(recipe: Recipe, earlier: RunInfo | None, device: torch.devic
             if own and earlier:
                 shape = OwnShape(**dict(shape) | dict(own))
             start = Model(architecture.name, architecture.build(shape), shape)
+        if earlier and isinstance(index := earlier.recipe.get("output_index"), int):
+            start.network.choose_output(index)
+        start.network.choose_output(recipe.output_index)
         start.network.place(device).get_ready(device, to_train=True)
+    start.network.check_output_is_known()
     return start
 
 
-def _seed(seed: int, device: torch.device) -> None:
-    torch.default_generator.manual_seed(seed)
-    if device.type == "cuda":
-        torch.cuda.manual_seed(seed)
+def _match_strides(parameters: Sequence[nn.Parameter]) -> None:
+    """A gradient may differ from its parameter in the stride of an axis of length 1. That means nothing, but
+    fused Adam on CUDA refuses it in older releases (PyTorch issue 106951).
+    """
+    for parameter in parameters:
+        if (gradient := parameter.grad) is not None and gradient.stride() != parameter.stride():
+            parameter.grad = torch.empty_like(parameter).copy_(gradient)
 
 
 def _resized(target: Tensor, output: Tensor) -> Tensor:

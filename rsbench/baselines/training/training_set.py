@@ -15,7 +15,7 @@ from rsbench.loaders.locations import usable_samples
 from rsbench.synth.sources.datasets import dataset_sources, synthesizer_for
 from rsbench.synth.sources.source import Source, with_bits
 from rsbench.synth.synthesizer import Synthesizer
-from rsbench.synth.variants import Variant
+from rsbench.synth.variants import DEFAULT_VARIANT, Variant
 
 # The authors' crops carry this much through the camera, since demosaicing spoils the border.
 _SYNTHESIS_MARGIN = 4
@@ -72,8 +72,8 @@ def training_split(local: LocalDataset, name: str | None) -> str:
         return local.dataset.split_name(name or "train")
     raise InputError(
         f"{local.root} has no train split, only {' and '.join(local.dataset.splits)}, and a score on what "
-        f"was trained on means nothing. Add a train split, or pass --split {local.dataset.default_split} to "
-        "train on that."
+        f"was trained on means nothing. Add a train split, or pass `split={local.dataset.default_split!r}` "
+        "to train on that."
     )
 
 
@@ -85,7 +85,8 @@ def open_training_set(
     crop: int,
     bits: int | None = None,
 ) -> TrainingSet:
-    if variant is not None:
+    """Sharp photographs get the full pipeline, unless a variant is named."""
+    if (variant := variant or (DEFAULT_VARIANT if local.is_photographs else None)) is not None:
         synthesizer = synthesizer_for(local.dataset, variant, seed)
         sources = dataset_sources(local, split, synthesizer.variant).sources
     else:
@@ -93,13 +94,7 @@ def open_training_set(
         sources = [
             Source(s.id, "released", {"blur": s.files["input"], "sharp": s.files["target"]}) for s in pairs
         ]
-    return checked_training_set(sources, synthesizer, crop, bits or local.dataset.bits)
-
-
-def checked_training_set(
-    sources: Sequence[Source], synthesizer: Synthesizer | None, crop: int, bits: int | None
-) -> TrainingSet:
-    sources, headers = with_bits(sources, bits)
+    sources, headers = with_bits(sources, bits or local.dataset.bits)
     areas = sorted(height * width for height, width in (header.size for header in headers.values()))
     data = TrainingSet(
         sources, synthesizer, areas[len(areas) // 2], any(h.peak > 255 for h in headers.values())
@@ -111,9 +106,7 @@ def checked_training_set(
     ]:
         fitting = (min(min(h.size) for h in headers.values()) - 2 * data.margin) // 16 * 16
         raise InputError(
-            bullets(
-                f"Too small for crops of {crop}; remove them, or pass --set crop={fitting}", small, most=3
-            )
+            bullets(f"Too small for crops of {crop}; remove them, or pass `crop={fitting}`", small, most=3)
         )
     return data
 

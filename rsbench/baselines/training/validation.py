@@ -1,6 +1,6 @@
 """Scoring held-out pairs while training, under the dataset's own protocol."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 
 import torch
 from torch import Tensor
@@ -8,6 +8,7 @@ from torch import Tensor
 from rsbench.baselines.networks.base import Network
 from rsbench.baselines.networks.conditioning import check_lenses, lenses_for
 from rsbench.baselines.prediction.inference import Restorer
+from rsbench.baselines.randomness import seed_for, seeded
 from rsbench.baselines.ranks import Ranks
 from rsbench.baselines.training.recipe import Recipe
 from rsbench.baselines.training.training_set import TrainingSet, refuse_overlap
@@ -15,10 +16,11 @@ from rsbench.baselines.weights.checkpoints import Validated
 from rsbench.common.files import digest_of, fingerprint
 from rsbench.common.images.files import image_header, read_image
 from rsbench.common.images.folders import evenly_spaced
+from rsbench.common.images.identity import picture_digests
 from rsbench.common.images.levels import Pixels
 from rsbench.common.images.tensors import to_pixels, to_tensor, to_unit
 from rsbench.common.parallel import parallel_map
-from rsbench.errors import InputError
+from rsbench.errors import InputError, bullets
 from rsbench.loaders import LocalDataset, Sample
 
 
@@ -27,6 +29,7 @@ class Validation:
 
     def __init__(self, recipe: Recipe, local: LocalDataset, trained_split: str, data: TrainingSet) -> None:
         self.samples: Sequence[Sample] = []
+        self._pictures: dict[str, list[str]] = {}
         self.protocol, self._bits = local.dataset.protocol, data.sources[0].bits
         usual = [
             name
@@ -56,6 +59,23 @@ class Validation:
                 )
             self._scorer.check_size(target, sample.files["target"])
 
+    def refuse_trained(self, trained: Set[str]) -> None:
+        """By their pixels, which also finds copies in other formats."""
+        self._pictures = self._pictures or dict(
+            zip((s.id for s in self.samples), parallel_map(self._digests, self.samples), strict=True)
+        )
+        if seen := [key for key, digests in self._pictures.items() if not trained.isdisjoint(digests)]:
+            heading = (
+                "These validation pictures were trained on. Hold others out, or pass `validation_images=0`"
+            )
+            raise InputError(bullets(heading, seen, most=3))
+
+    def _digests(self, sample: Sample) -> list[str]:
+        return picture_digests(self._read(sample))
+
+    def _read(self, sample: Sample) -> list[Pixels]:
+        return [read_image(sample.files[role], self._bits) for role in ("input", "target")]
+
     def run(self, network: Network, ranks: Ranks, bfloat16: bool) -> tuple[Validated, Tensor | None]:
         """Means over every rank's samples, and this rank's last input, output and target."""
         from rsbench.scoring.in_memory import score_levels
@@ -66,8 +86,9 @@ class Validation:
         def pairs() -> Iterator[tuple[Pixels, Pixels]]:
             nonlocal picture
             for sample in self.samples[ranks.own :: ranks.count]:
-                source, target = (read_image(sample.files[role], self._bits) for role in ("input", "target"))
-                output = restorer(source, lenses_for(network, sample)).nan_to_num().clamp(0, 1).cpu()
+                source, target = self._read(sample)
+                with seeded(seed_for(0, source), ranks.device):
+                    output = restorer(source, lenses_for(network, sample)).nan_to_num().clamp(0, 1).cpu()
                 picture = torch.cat([to_unit(to_tensor(source)), output, to_unit(to_tensor(target))], 2)
                 yield to_pixels(output, deep=target.itemsize == 2), target
 

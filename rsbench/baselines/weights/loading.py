@@ -4,8 +4,9 @@ network.
 
 import os
 import re
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from collections import OrderedDict, defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from itertools import islice
 from pathlib import Path
@@ -17,18 +18,26 @@ from rsbench.baselines.models import MODELS, Architecture, get_architecture
 from rsbench.baselines.networks.base import Network
 from rsbench.baselines.networks.foreign import AUTHORS_WEIGHTS, recognise
 from rsbench.baselines.networks.shapes import OwnShape, Shape
+from rsbench.baselines.randomness import seeded
 from rsbench.baselines.weights.checkpoints import LOCAL_PATH, WEIGHTS_NAME, RunInfo, read_run_info, weights_of
 from rsbench.baselines.weights.importers import import_official
+from rsbench.baselines.weights.parts import (
+    HELPERS,
+    STRAYS,
+    Part,
+    choose_part,
+    parts_of,
+    plain_name,
+    preferred,
+)
 from rsbench.baselines.weights.tensorflow_bundle import read_bundle
 from rsbench.common.files import StrPath, absolute, home
-from rsbench.common.tensorfiles import STRAYS, below_each_prefix, plain_name, read_tensors, unwrap
+from rsbench.common.tensorfiles import read_tensors
 from rsbench.common.userfiles import validate
 from rsbench.errors import InputError
 from rsbench.loaders.dataset import LensDetail
 
 HUB_PREFIX = "hf://"
-# Networks that training keeps beside the one that it trains.
-_HELPERS = re.compile(r"(?i)^\w*(loss|criterion|perceptual|vgg|lpips|discriminator)\w*\.")
 
 
 @dataclass(frozen=True)
@@ -38,8 +47,9 @@ class Model:
     name: str
     network: Network
     shape: Shape | None = None
-    run: RunInfo | None = None
     code_digest: str = ""
+    weights_key: str = ""
+    """Where in their file the weights were."""
 
 
 def load_model(
@@ -49,63 +59,87 @@ def load_model(
     *,
     crop: int | None = None,
     local_pooling: bool = True,
-    lenses: LensDetail = True,
+    lenses: LensDetail | None = None,
 ) -> Model:
-    """From a run's folder, a file, or `hf://OWNER/REPO/FILE`.
+    """From a run's folder, a file, or `hf://OWNER/REPO/FILE`; `FILE#KEY` names one set of weights in a file.
 
     `model` names the code that builds a network of your own, and `network` the keywords to build it with.
     """
-    path = find_weights_file(weights)
+    place, key = split_key(weights)
+    path = find_weights_file(place)
     run, bundle = read_run_info(path), read_bundle(path)
     if bundle is None and path.is_dir():
         raise InputError(
             f"{path} holds no {WEIGHTS_NAME}. Name a run that has saved one, or a file of weights."
         )
     content: Mapping[str, Any] = bundle or read_tensors(path)
-    tensors = weights_of(content) if run else unwrap(content)
-    if not (run or model):
-        tensors = {name: value for name, value in tensors.items() if not _HELPERS.match(name)}
+    parts = parts_of(weights_of(content) if run else content, path, key)
     if run and run.model not in MODELS and not model:
         raise InputError(
-            f"{path} is of a network of your own, and weights never cause code to run. Pass --model "
-            f"{run.model}, with that file's path."
+            f"{path} is of a network of your own, and weights never cause code to run. Pass "
+            f"`model={run.model}`, with that file's path."
         )
     architecture = get_architecture(model) if model else MODELS[run.model] if run else None
+
+    def known(part: Part) -> Model | None:
+        tensors = {name: value for name, value in part.tensors.items() if not HELPERS.match(name)}
+        official = None if run else import_official(tensors, content.get("hyper_parameters"), path)
+        if found := run or official:
+            shape = found.shape.adapted(crop, local_pooling, lenses)
+            with torch.device("meta"):
+                built = MODELS[found.model].build(shape)
+            _fill(built, Part(part.key, official.tensors if official else tensors), path, assign=True)
+            return Model(found.model, built, shape)
+        foreign = recognise(tensors, path, local_pooling)
+        return Model(foreign.name, foreign) if foreign else None
+
     try:
-        with torch.random.fork_rng(devices=()):
+        # Whatever a network draws as it is built, and does not save, is then the same each time.
+        with seeded(0, torch.device("cpu")):
             if architecture and isinstance(architecture.shape, OwnShape):
-                return _own(architecture, network or {}, tensors, run, path)
-            if network:
+                loaded = _own(architecture, network or {}, parts, run, path)
+            elif network:
                 raise InputError(
-                    "--set goes with --model FILE.py:NAME. Other weights bring their own architecture."
+                    "`network` goes with `model=FILE.py:NAME`. Other weights bring their own architecture."
                 )
-            for inner in below_each_prefix(tensors):
-                official = None if run else import_official(inner, content.get("hyper_parameters"), path)
-                if found := run or official:
-                    shape = found.shape.adapted(crop, local_pooling, lenses)
-                    with torch.device("meta"):
-                        built = MODELS[found.model].build(shape)
-                    _fill(built, official.tensors if official else tensors, path, assign=True)
-                    return Model(found.model, built.eval(), shape, run)
-            for inner in below_each_prefix(tensors):
-                if foreign := recognise(inner, path, local_pooling):
-                    return Model(foreign.name, foreign.eval())
+            else:
+                loaded = _first_known(known, parts, path)
     except (KeyError, ValueError, TypeError, RuntimeError, AttributeError) as error:
         cause = " ".join(str(error).split())[:400]
         raise InputError(
             f"{path} has missing, extra or resized layers for its kind of network ({cause}). If you changed "
-            "the network, name its code with --model FILE.py:NAME."
+            "the network, name its code with `model=FILE.py:NAME`."
         ) from None
+    loaded.network.eval().run = run
+    if run and isinstance(index := run.recipe.get("output_index"), int):
+        loaded.network.choose_output(index)
+    return loaded
+
+
+def split_key(weights: StrPath) -> tuple[str, str | None]:
+    """`FILE#KEY` as its two parts, unless a file has that very name."""
+    text = os.fspath(weights)
+    place, sign, key = text.rpartition("#")
+    has_key = sign and re.fullmatch(r"[\w.-]+", key) and not absolute(text).exists()
+    return (place, key) if has_key else (text, None)
+
+
+def _first_known(known: Callable[[Part], Model | None], parts: Sequence[Part], path: Path) -> Model:
+    alike = defaultdict(list)
+    for part in parts:
+        alike[frozenset(part.tensors)].append(part)
+    for fitting in alike.values():
+        if found := known(preferred(fitting)[0]):
+            return replace(found, weights_key=choose_part(fitting, parts, path).key)
     others = ", nor one that spandrel knows" if find_spec("spandrel") else ""
     advice = "" if others else " For NAFNet, Restormer and others: pip install spandrel spandrel-extra-arches"
     raise InputError(
         f"{path} is not an SRN, MIMO-UNet or EBokehNet checkpoint{others}. It holds "
-        f"{_some(tensors or content)}. Name the code that builds it, with --model FILE.py:NAME.{advice}"
+        f"{_some(parts[0].tensors)}. Name the code that builds it, with `model=FILE.py:NAME`.{advice}"
     )
 
 
-def find_weights_file(weights: StrPath) -> Path:
-    text = os.fspath(weights)
+def find_weights_file(text: str) -> Path:
     if text.startswith(HUB_PREFIX):
         return _from_hub(text)
     path, name = absolute(text), text.lower().replace("_", "-")
@@ -131,42 +165,57 @@ def no_weights(name: str | None) -> InputError:
 def _own(
     architecture: Architecture,
     changes: Mapping[str, Any],
-    tensors: Mapping[str, Any],
+    parts: Sequence[Part],
     run: RunInfo | None,
     path: Path,
 ) -> Model:
     stored = run.shape if run and isinstance(run.shape, OwnShape) else architecture.shape
     keywords = {key: value for key, value in stored if value != LOCAL_PATH}
-    shape = validate(OwnShape, keywords | dict(changes), "--set")
+    shape = validate(OwnShape, keywords | dict(changes), "`network`")
     built = architecture.build(shape)
-    names = built.core.state_dict().keys()
     # The module may itself be wrapped, as by DataParallel, so both sides are matched by their plain names.
-    own_names = {plain_name(name): name for name in names}
-    choices = (
-        {own_names.get(name, name): value for name, value in inner.items()}
-        for inner in below_each_prefix(tensors)
-    )
-    _fill(built, max(choices, key=lambda inner: len(inner.keys() & names)), path)
-    return Model(architecture.name, built.eval(), shape, run, architecture.code_digest)
+    spellings = [{plain_name(name): name for name in built.core.state_dict() if not STRAYS.search(name)}]
+    wanted = set(spellings[0].values())
+    # It may also wrap the network that was saved, which then lacks a prefix.
+    while len({name.partition(".")[0] for name in spellings[-1]}) == 1 and all(
+        "." in n for n in spellings[-1]
+    ):
+        spellings.append({plain_name(plain.partition(".")[2]): name for plain, name in spellings[-1].items()})
+    choices = [
+        replace(part, tensors={names.get(name, name): value for name, value in part.tensors.items()})
+        for part in parts
+        for names in spellings
+    ]
+
+    def fit(part: Part) -> tuple[int, int]:
+        shared = len(wanted.intersection(part.tensors))
+        return shared, -sum(
+            name not in wanted and not HELPERS.match(name) for name in part.tensors
+        ) if shared else 0
+
+    best = max(map(fit, choices))
+    fitting = [part for part in choices if fit(part) == best]
+    # With no name in common, it is for the network's own hooks to translate them.
+    chosen = choose_part(fitting, parts, path) if best[0] else preferred(fitting[: len(spellings)])[0]
+    _fill(built, chosen, path)
+    return Model(architecture.name, built, shape, architecture.code_digest, chosen.key)
 
 
-def _fill(network: Network, tensors: Mapping[str, Any], path: Path, assign: bool = False) -> None:
-    """No layer keeps random weights, and no stored layer goes unused."""
-    wanted = network.core.state_dict()
-    missing = [name for name in wanted if name not in tensors and not STRAYS.search(name)]
-    unused = [name for name in tensors if name not in wanted and not _HELPERS.match(name)]
-    if missing or unused:
-        parts = [
-            f"{words} {_some(names)}"
-            for words, names in (("lacks", missing), ("also holds", unused))
-            if names
-        ]
-        raise InputError(
-            f"{path} does not fit this network: it {', and '.join(parts)}. Check --model and --set."
-        )
+def _fill(network: Network, part: Part, path: Path, assign: bool = False) -> None:
+    """No layer keeps random weights, and no stored layer goes unused, as PyTorch itself judges that."""
     # Copies, since a mapped file may be replaced while the network runs.
-    stored = {name: torch.as_tensor(tensors[name]).clone() for name in wanted if name in tensors}
-    network.core.load_state_dict(stored, strict=False, assign=assign)
+    stored: Any = OrderedDict(
+        (name, value if name.endswith("_extra_state") else torch.as_tensor(value).clone())
+        for name, value in part.tensors.items()
+    )
+    stored._metadata = part.versions
+    outcome = network.core.load_state_dict(stored, strict=False, assign=assign)
+    faults = {
+        "lacks": [name for name in outcome.missing_keys if not STRAYS.search(name)],
+        "also holds": [name for name in outcome.unexpected_keys if not HELPERS.match(name)],
+    }
+    if found := ", and ".join(f"{words} {_some(names)}" for words, names in faults.items() if names):
+        raise InputError(f"{path} does not fit this network: it {found}. Check `model` and `network`.")
 
 
 def _some(names: Collection[str]) -> str:

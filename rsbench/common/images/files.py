@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
-import xxhash
 from numpy.typing import NDArray
 
 from rsbench.common.files import unreadable
@@ -14,6 +13,7 @@ from rsbench.common.images.fast_png import encode_rgb
 from rsbench.common.images.folders import evenly_spaced
 from rsbench.common.images.formats import MAX_PIXELS, Header, decode, read_header
 from rsbench.common.images.levels import Pixels, bits_of_set, to_float
+from rsbench.common.images.profiles import with_chunks
 from rsbench.common.outputs import write_atomic
 from rsbench.errors import InputError, bullets
 
@@ -110,11 +110,6 @@ def decode_with_alpha(data: bytes, name: object, bits: int | None = None) -> tup
     return np.ascontiguousarray(pixels.repeat(3, axis=2) if pixels.shape[2] == 1 else pixels), alpha
 
 
-def pixel_digest(pixels: Pixels) -> str:
-    """Equal for two files that hold the same picture, however they were compressed."""
-    return xxhash.xxh3_64_hexdigest(np.ascontiguousarray(pixels).data, seed=pixels.shape[1])
-
-
 def encode_image(pixels: Pixels, suffix: str = ".png", quality: int = 95) -> bytes:
     """Encode grey, RGB or RGBA levels in the format that the suffix names."""
     if suffix.lower() == ".png" and pixels.dtype == np.uint8 and pixels.shape[2:] == (3,):
@@ -127,10 +122,11 @@ def encode_image(pixels: Pixels, suffix: str = ".png", quality: int = 95) -> byt
     return cv2.imencode(suffix, pixels, options)[1].tobytes()
 
 
-def write_image(path: Path, pixels: Pixels) -> None:
-    write_atomic(path, encode_image(pixels, path.suffix))
+def write_image(path: Path, pixels: Pixels, colours: bytes = b"") -> None:
+    """`colours` is for a PNG, from `colour_chunks`."""
+    write_atomic(path, with_chunks(encode_image(pixels, path.suffix), colours))
 
 
 def look_alike(first: Pixels, second: Pixels) -> bool:
-    """Whether two pictures differ by no more than another release's rounding would make them."""
+    """Whether two pictures differ by no more than another device's rounding would make them."""
     return first.shape == second.shape and bool(np.abs(to_float(first) - to_float(second)).mean() < 1e-3)

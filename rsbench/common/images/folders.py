@@ -8,12 +8,13 @@ from typing import TypeVar
 from rsbench.common.files import natural_key, walk_files
 from rsbench.errors import InputError, bullets
 
+_HEIC = (".heic", ".heif", ".hif")
 IMAGE_SUFFIXES = (
     ".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".tif", ".tiff", ".webp", ".bmp", ".avif",
-    ".ppm", ".pgm", ".pbm", ".pnm",
+    ".ppm", ".pgm", ".pbm", ".pnm", *_HEIC,
 )  # fmt: skip
 _UNREAD_SUFFIXES = (
-    ".heic", ".heif", ".jxl", ".jp2", ".j2k", ".gif", ".apng", ".mpo", ".tga", ".qoi", ".pam", ".psd", ".dib",
+    ".jxl", ".jp2", ".j2k", ".gif", ".apng", ".mpo", ".tga", ".qoi", ".pam", ".psd", ".dib",
     ".exr", ".hdr", ".pfm", ".npy", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2",
 )  # fmt: skip
 Item = TypeVar("Item")
@@ -23,13 +24,26 @@ def is_image_name(name: str) -> bool:
     return name.lower().endswith(IMAGE_SUFFIXES)
 
 
+def is_picture_name(name: str) -> bool:
+    """In any format, whether or not it is read."""
+    return name.lower().endswith(IMAGE_SUFFIXES + _UNREAD_SUFFIXES)
+
+
 def list_images(folder: Path) -> list[str]:
     """Relative, `/`-separated paths of the images below a folder, in natural order."""
-    files = sorted(walk_files(folder), key=natural_key)
+    files = without_heic_twins(sorted(walk_files(folder), key=natural_key))
     names = list(filter(is_image_name, files))
     check_names(folder, names)
     refuse_unread(folder, files)
     return names
+
+
+def without_heic_twins(files: Sequence[str]) -> list[str]:
+    """Phones export a JPEG beside the HEIC of the same name."""
+    stems = {
+        name.rpartition(".")[0] for name in files if is_image_name(name) and not name.lower().endswith(_HEIC)
+    }
+    return [name for name in files if not (name.lower().endswith(_HEIC) and name.rpartition(".")[0] in stems)]
 
 
 def refuse_unread(folder: Path, files: Sequence[str]) -> None:

@@ -10,7 +10,7 @@ import struct
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import imagecodecs
 import numpy as np
@@ -18,6 +18,7 @@ from PIL import ExifTags, Image, ImageOps
 
 from rsbench.common.files import PNG_START
 from rsbench.common.images.fast_png import decode_rgb
+from rsbench.common.images.heif import heif_pixels, is_heif, open_heif
 from rsbench.common.images.levels import FULL_PEAK, Pixels, stretch
 from rsbench.errors import InputError
 
@@ -47,6 +48,11 @@ class Header(NamedTuple):
 
 
 def read_header(stream: IO[bytes], name: object) -> Header:
+    with _worded(name):
+        head, _ = stream.read(_HEAD_BYTES), stream.seek(0)
+        if is_heif(head):
+            picture = _checked_size(open_heif(stream), name)
+            return Header(picture.size[::-1], picture.has_alpha, 2 ** max(8, picture.info["bit_depth"]) - 1)
     with _opened(stream, name) as (image, peak):
         # Pillow already reports a TIFF's size upright.
         sideways = image.format != "TIFF" and _orientation(image) >= 5
@@ -55,6 +61,9 @@ def read_header(stream: IO[bytes], name: object) -> Header:
 
 def decode(data: bytes, name: object, bits: int | None = None) -> Pixels:
     """With one to four channels. `bits` is for a 16-bit file that does not say how many it uses."""
+    if is_heif(data):
+        with _worded(name):
+            return heif_pixels(_checked_size(open_heif(data), name))
     with _opened(stream := _WholeFile(data), name) as (image, peak):
         stream.is_decoding = _this_thread.is_decoding = True
         try:
@@ -86,24 +95,39 @@ class _WholeFile(io.BytesIO):
 
 @contextmanager
 def _opened(stream: IO[bytes], name: object) -> Iterator[tuple[Image.Image, int]]:
-    """Parse the header, and word every failure up to the end of the block for the user."""
-    too_large = InputError(f"{name}: over the limit of {MAX_PIXELS // 10**6} megapixels. Crop or shrink it.")
-    try:
+    """The parsed header, and the top level."""
+    with _worded(name):
         head, peak = stream.read(_HEAD_BYTES), None
         if head.startswith(PNG_START):
             stream, peak = _bare_png_header(stream)
         with Image.open(stream, formats=_FORMATS) as image:
-            if image.width * image.height > MAX_PIXELS:
-                raise too_large
-            yield image, peak or _stated_peak(image, head)
+            yield _checked_size(image, name), peak or _stated_peak(image, head)
+
+
+def _checked_size(image: Any, name: object) -> Any:
+    if image.size[0] * image.size[1] > MAX_PIXELS:
+        raise _too_large(name)
+    return image
+
+
+def _too_large(name: object) -> InputError:
+    return InputError(f"{name}: over the limit of {MAX_PIXELS // 10**6} megapixels. Crop or shrink it.")
+
+
+@contextmanager
+def _worded(name: object) -> Iterator[None]:
+    """Word the decoders' failures for the user."""
+    try:
+        yield
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
-        raise too_large from None
+        raise _too_large(name) from None
     # A Pillow without AVIF looks its reader up in vain.
     except (Image.UnidentifiedImageError, KeyError):
         raise InputError(
-            f"{name}: not an 8- or 16-bit PNG, JPEG, TIFF, WebP, BMP, PPM or AVIF. Save it again as PNG."
+            f"{name}: not an 8- or 16-bit PNG, JPEG, TIFF, WebP, BMP, PPM, AVIF or HEIC. Save it again as "
+            "PNG."
         ) from None
-    except (OSError, ValueError, SyntaxError, RuntimeError, IndexError, struct.error) as error:
+    except (OSError, ValueError, SyntaxError, RuntimeError, IndexError, EOFError, struct.error) as error:
         cause = getattr(error, "strerror", None) or f"damaged or cut short ({error})"
         raise InputError(f"{name}: {cause}. Save or fetch it again.") from None
 

@@ -32,6 +32,11 @@ def take_tensor(image: Any, name: str, batch_axes: int = 0) -> Tensor:
     return values.movedim(-1, -3) if isinstance(values, Tensor) else to_tensor(values)
 
 
+def current_device() -> str:
+    """This thread's CUDA device, if there is any. Asking starts CUDA."""
+    return f"cuda:{torch.cuda.current_device()}" if torch.cuda.is_available() else "cpu"
+
+
 def upload(tensor: Tensor, device: torch.device) -> Tensor:
     """From pinned memory, so that the copy joins a GPU's queue and the CPU need not wait."""
     if device.type == "cuda" and tensor.is_cpu:

@@ -1,5 +1,6 @@
 """A leaderboard as a table, with the columns of its dataset's paper."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -31,12 +32,13 @@ def board_table(board: Board) -> Table:
         if training or len(board.groups) > 1:
             headings[len(rows)] = training_heading(training)
         leaders = leading_scores([row.entry for row in group if row.rank], keys, metrics, places=1)
+        has_ranks = training not in _without_rivals(board)
         for row in group:
             entry, method = row.entry, row.entry.method
             status = f"reported [{sources.index(_work(entry)) + 1}]" if entry.source else entry.status
             rows.append(
                 [
-                    Cell(str(row.rank or "")),
+                    Cell(str(row.rank) if row.rank and has_ranks else ""),
                     Cell(entry.label, link=method.paper),
                     *score_cells(entry, keys, leaders if row.rank else {}),
                     size_cell(entry),
@@ -46,10 +48,17 @@ def board_table(board: Board) -> Table:
                     Cell("code" if method.code else "", link=method.code),
                 ]
             )
-    notes = [f"MACs are for one {'1920x1200' if board.view else '256x256'} image."] * any(macs)
+    size = "1920x1200 image, as the challenges count them" if board.view else "256x256 image"
+    notes = [f"MACs are for one {size}."] * any(macs)
     notes += ["Reported figures are quoted from their sources, not measured by rsbench."] * bool(sources)
     table = Table(board.title, columns, rows, notes, _remarks(board, sources), COUNTED, headings, frozen=2)
     return without_empty(table, "MACs (G)", "Code")
+
+
+def _without_rivals(board: Board) -> list[str]:
+    """Training data that only one ranked row has. New words for it must not earn a first place."""
+    sizes = Counter(row.training for row in board.rows if row.rank)
+    return [training for training, size in sizes.items() if size == 1 < len(sizes)]
 
 
 def training_heading(training: str) -> str:
@@ -74,6 +83,8 @@ def _remarks(board: Board, sources: Sequence[str]) -> list[str]:
         notes.append(
             "No entries yet." + " An entry needs both counts, which `benchmark` records." * bool(board.view)
         )
+    if _without_rivals(board):
+        notes.append("A row that has no rival with the same training data has no rank.")
     if any(PRESUMED_PROTOCOL in row.remarks for row in board.rows):
         notes.append(f"{PRESUMED_PROTOCOL.capitalize()}: the source does not name its scorer.")
     if any(row.entry.protocol is None for row in board.rows):

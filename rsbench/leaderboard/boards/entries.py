@@ -1,22 +1,25 @@
 """One row of a leaderboard, whether a paper reported it or rsbench measured it."""
 
-from collections import Counter
+import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cache
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
-from rsbench.common.files import StrPath, absolute
-from rsbench.errors import InputError, letters_of
+from rsbench.errors import letters_of
+from rsbench.leaderboard.boards.result_files import Loaded
 from rsbench.loaders.records import DATASETS
 from rsbench.scoring.metrics import METRICS
 from rsbench.scoring.metrics.record import MetricInfo
 from rsbench.scoring.result import Cost, Method, Result
-from rsbench.scoring.summaries import covers_too_little, describe_data, wrong_size
+from rsbench.scoring.summaries import covers_too_little, wrong_size
 
 Key = tuple[str, str]
 """A subset and a metric."""
+PRESUMED_TRAINING = "training data presumed"
+_FILLERS = re.compile("^(trainedon|the|official|only)+|(train|ing|set|split|data|pairs|images|only|real)+$")
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,11 @@ class Entry:
     stand_in: bool = False
     flaws: Sequence[str] = ()
     """Why it cannot be ranked, whatever the other rows are."""
+    settings: Mapping[str, Any] | None = None
+    """What `predict` recorded of the model."""
+    file: Path | None = None
+    aside: str = ""
+    """Tells it from another row of the same name."""
 
     @property
     def training(self) -> str:
@@ -52,23 +60,45 @@ class Entry:
 
     @property
     def label(self) -> str:
-        return (
-            f"{self.method.name} (+ {', '.join(self.method.tricks)})"
-            if self.method.tricks
-            else self.method.name
-        )
+        name, tricks = self.method.name + self.aside, ", ".join(self.method.tricks)
+        return f"{name} (+ {tricks})" if tricks else name
+
+    def trained_on(self, text: str | None) -> "Entry":
+        return replace(self, method=self.method.model_copy(update={"training_data": text or None}))
 
 
+@lru_cache(maxsize=1024)
 def training_name(text: str) -> str:
-    """A dataset's title, if `text` names one and no more."""
-    return _titles().get(letters_of(text), text.strip())
+    """With the datasets' titles, where `text` names their training sets and no more."""
+    titles = [_title_of(part) for part in re.split(r"[+&,;]|\band\b", text)]
+    if all(titles):
+        return " + ".join(sorted(set(titles)))
+    return " + ".join(_title_of(part) or part.strip() for part in text.split(" + "))
 
 
-@cache
-def _titles() -> dict[str, str]:
-    return {
-        letters_of(name): r.title for r in DATASETS.values() for name in (r.name, r.title, f"{r.name} real")
-    }
+def _title_of(text: str) -> str:
+    letters = _FILLERS.sub("", letters_of(text))
+    spellings = ((r, (r.name, r.title, *r.folders)) for r in DATASETS.values())
+    # A part of a dataset also answers to the folders of the whole, which is listed before it.
+    return next((record.title for record, names in spellings if letters in map(letters_of, names)), "")
+
+
+def measured_entries(loaded: Sequence[Loaded]) -> list[Entry]:
+    """Runs on different pictures are told apart, though their folders had one name."""
+    entries, digests = [], defaultdict[str, list[object]](list)
+    for name, result, file in loaded:
+        entry = replace(entry_of(result, name), file=file)
+        digest = (entry.settings or {}).get("training_digest")
+        if digest and not (result.trained_on or result.method or _title_of(entry.training)):
+            if digest not in (known := digests[entry.training]):
+                known.append(digest)
+            entry = (
+                entry.trained_on(f"{entry.training} ({number + 1})")
+                if (number := known.index(digest))
+                else entry
+            )
+        entries.append(entry)
+    return entries
 
 
 def entry_of(result: Result, name: str, status: Literal["submitted", "measured"] = "measured") -> Entry:
@@ -81,9 +111,13 @@ def entry_of(result: Result, name: str, status: Literal["submitted", "measured"]
     flaws = [] if result.complete else [f"incomplete: {len(result.images):,} of {result.expected:,} images"]
     flaws += [f"coverage {result.coverage:.0%}"] if covers_too_little(result) else []
     flaws += ["not the dataset's size"] if wrong_size(result) else []
+    flaws += [f"trained on {len(result.seen_in_training):,} of its images"] if result.seen_in_training else []
+    # Format 2 kept only the count of ptflops, with a note where that fell short.
+    is_whole = result.cost and not any(note.startswith("ptflops missed") for note in result.cost.notes)
     return Entry(
         cost=result.cost,
-        gmacs_256=_billions(result.cost.macs_256) if result.cost else None,
+        settings=result.prediction_settings,
+        gmacs_256=_billions(result.cost.macs_256) if result.cost and is_whole else None,
         metrics=result.metrics,
         method=result.method or method_from_settings(result, name),
         dataset=result.dataset,
@@ -115,7 +149,7 @@ def method_from_settings(result: Result, name: str) -> Method:
         parameters_m=float(f"{count / 1e6:.2{'f' if count >= 1e5 else 'g'}}")
         if isinstance(count, int) and 0 <= count < 1e12
         else None,
-        macs_g=_billions(result.cost.macs) if result.cost else None,
+        macs_g=_billions(_challenge_macs(result.cost)) if result.cost else None,
         tricks=tuple(trick for trick, used in tricks.items() if used),
     )
 
@@ -124,45 +158,5 @@ def _billions(count: int | None) -> float | None:
     return None if count is None else count / 1e9
 
 
-def load_results(paths: Sequence[StrPath], by_training: bool = False) -> list[tuple[str, Result]]:
-    """Each with its method's name, else its file's. A folder stands for the result files in it.
-
-    Names differ among the results of one dataset, unless `by_training` lets the training data tell them
-    apart.
-    """
-    files = [file for path in map(absolute, paths) for file in _files_in(path)]
-    if len(set(files)) < len(files):
-        raise InputError(f"{Counter(files).most_common(1)[0][0]} is given twice. Name each result once.")
-    results = [Result.load(file) for file in files]
-    stems = [
-        file.stem.removesuffix(f".{r.dataset or 'result'}") for file, r in zip(files, results, strict=True)
-    ]
-    own = [(r.method.name if r.method else r.name) or stem for r, stem in zip(results, stems, strict=True)]
-    numbered = [f"{name} ({number})" for number, name in enumerate(own, 1)]
-    kinds = [
-        (
-            r.dataset,
-            r.split,
-            by_training and not r.dataset and r.targets_digest,
-            by_training and entry_of(r, "").training,
-        )
-        for r in results
-    ]
-    for names in (own, stems, [f"{file.parent.name}/{file.stem}" for file in files], numbered):
-        if len(set(zip(names, kinds, strict=True))) == len(names):
-            break
-    return list(zip(names, results, strict=True))
-
-
-def _files_in(path: Path) -> list[Path]:
-    if not (files := sorted(path.glob("[!.]*.json")) if path.is_dir() else [path]):
-        raise InputError(f"{path} holds no result files. Name the --out folder of `benchmark`, or the files.")
-    return files
-
-
-def load_named(paths: Sequence[StrPath]) -> dict[str, Result]:
-    """Results that are to be compared, and so are of one dataset."""
-    loaded = load_results(paths)
-    if len(kinds := {(r.dataset, r.split): describe_data(r) for _, r in loaded}) > 1:
-        raise InputError(f"These results are of {' and '.join(kinds.values())}. Score one dataset.")
-    return dict(loaded)
+def _challenge_macs(cost: Cost) -> int | None:
+    return cost.macs if cost.challenge_macs is None else cost.challenge_macs

@@ -8,9 +8,10 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+from rsbench.common.progress import notify
 from rsbench.common.userfiles import one_line, read_table, validate
-from rsbench.errors import InputError, choose
-from rsbench.leaderboard.boards.entries import Entry
+from rsbench.errors import InputError, choose, letters_of
+from rsbench.leaderboard.boards.entries import PRESUMED_TRAINING, Entry
 from rsbench.loaders.records import DATASETS
 from rsbench.scoring.metrics import METRICS
 from rsbench.scoring.result import Method
@@ -18,8 +19,16 @@ from rsbench.scoring.result import Method
 PRESUMED_PROTOCOL = "protocol presumed"
 _PAPERS = {"Rim et al. 2022": "https://arxiv.org/abs/2202.08771"}
 _SIZES = ("params_m", "gmacs")
-_DETAILS = ("trained_on", "cite", "source", *_SIZES)
-_OTHER_NAMES = {"params": "params_m", "parameters": "params_m", "macs": "gmacs", "macs_g": "gmacs"}
+# What headings mean, by their letters alone: `Trained on`, `Params (M)` and `PSNR ↑` are all understood.
+_HEADINGS = {
+    "method": "methods?",
+    "dataset": "datasets?|test(set|data)?|testedon",
+    "trained_on": "train(ed|ing)?(on|set|data|dataset)?",
+    "params_m": "(no|number)?(of)?(params?|parameters)(m|millions)?",
+    "gmacs": "g?macs?g?",
+    "cite": "cite|citation|citekey|bibtex(key)?",
+    "source": "source",
+}
 _EMPTY = ("", "-", "--", "\u2013", "\u2014", "n/a", "na")
 _MOST_ROWS = 10_000
 
@@ -57,7 +66,7 @@ def _field_entry(row: dict[str, str]) -> Entry:
         if "11x11x11" in row["note"]
         else [PRESUMED_PROTOCOL] * (not is_stated)
     )
-    asides = {"presumed": "training data presumed", "some add GoPro or BSD-B": "may add GoPro or BSD-B"}
+    asides = {"presumed": PRESUMED_TRAINING, "some add GoPro or BSD-B": "may add GoPro or BSD-B"}
     return replace(
         entry,
         presumptions=[*protocol, *([asides.get(aside, aside)] if aside else [])],
@@ -105,7 +114,13 @@ def _shipped(name: str) -> list[dict[str, str]]:
 
 def users_entries(path: Path, datasets: Sequence[str]) -> list[Entry]:
     """A row for each method and dataset. Each is taken to follow its dataset's protocol."""
-    columns, rows = read_table(path, ("method", "dataset"), (*_DETAILS, *_OTHER_NAMES, *METRICS))
+    columns, rows = read_table(path, ("method", "dataset"), _meaning)
+    if unused := [column for column in columns if column not in (*_HEADINGS, *METRICS)]:
+        if costly := [column for column in unused if re.search("(?i)train|param|mac", column)]:
+            raise InputError(
+                f"{path}: the column {costly[0]!r} is unclear. Call it Trained on, Params (M) or MACs (G)."
+            )
+        notify(f"{path}: these columns are not used: {', '.join(unused)}.")
     if not METRICS.keys() & columns or not 0 < len(rows) <= _MOST_ROWS:
         raise InputError(
             f"{path} needs a column of scores, such as psnr or ssim, and 1 to {_MOST_ROWS:,} rows. Add them."
@@ -114,7 +129,7 @@ def users_entries(path: Path, datasets: Sequence[str]) -> list[Entry]:
     for line, given in rows.items():
         place = f"{path}, line {line}"
         # Text that is pasted from a paper brings no-break spaces, which would make one name into two.
-        cells = {_OTHER_NAMES.get(key, key): one_line(text).strip() for key, text in given.items()}
+        cells = {key: one_line(text).strip() for key, text in given.items()}
         row = {key: text for key, text in cells.items() if text.lower() not in _EMPTY}
         if empty := [key for key in ("method", "dataset") if key not in row]:
             raise InputError(f"{place}: the {empty[0]} is empty. Fill it in, or remove the line.")
@@ -132,6 +147,13 @@ def users_entries(path: Path, datasets: Sequence[str]) -> list[Entry]:
                 f"{place}: {entry.method.name} is listed twice for {entry.dataset}. Keep one row."
             )
     return list(entries.values())
+
+
+def _meaning(heading: str) -> str:
+    patterns = _HEADINGS | {name: f"{letters_of(name)}(db)?" for name in METRICS}
+    return next(
+        (name for name, pattern in patterns.items() if re.fullmatch(pattern, letters_of(heading))), heading
+    )
 
 
 def _number(text: str, column: str, place: str) -> str:

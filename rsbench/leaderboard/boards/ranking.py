@@ -139,7 +139,7 @@ def placing(result: Result) -> str | None:
     usual = [training for training, size in sizes.items() if size > 2]
     lines = []
     for training in [ours.training] if ours.training in sizes and ours.training else usual:
-        guest = replace(ours, method=ours.method.model_copy(update={"training_data": training or None}))
+        guest = ours.trained_on(training)
         (board,) = make_boards([*rivals, guest], {})
         ranked = [row for row in board.groups[training] if row.rank]
         if (

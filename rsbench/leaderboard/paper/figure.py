@@ -22,7 +22,7 @@ from rsbench.common.ownership import check_replaceable
 from rsbench.common.parallel import parallel_map
 from rsbench.common.userfiles import one_line
 from rsbench.errors import InputError, counted
-from rsbench.leaderboard.boards.entries import load_named
+from rsbench.leaderboard.boards.result_files import load_named
 from rsbench.leaderboard.report.comparison import check_comparable, named_caveats, shared_metrics
 from rsbench.leaderboard.report.runs import Box, Pictures, busiest_box, crop, detail_of, fitted
 from rsbench.scoring.metrics import METRICS

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from rsbench.common.files import StrPath, absolute
@@ -17,10 +17,12 @@ from rsbench.leaderboard.boards.board_tables import (
     training_heading,
     without_empty,
 )
-from rsbench.leaderboard.boards.entries import Entry, Key, entry_of, load_results, training_name
+from rsbench.leaderboard.boards.entries import PRESUMED_TRAINING, Entry, Key, measured_entries, training_name
 from rsbench.leaderboard.boards.quoted import PRESUMED_PROTOCOL, published_entries, users_entries
-from rsbench.leaderboard.boards.ranking import Row, make_boards
-from rsbench.leaderboard.tables import Cell, Column, Table, metric_column
+from rsbench.leaderboard.boards.ranking import make_boards
+from rsbench.leaderboard.boards.result_files import load_results
+from rsbench.leaderboard.paper.lines import Line, Score, lines_of
+from rsbench.leaderboard.tables import BOLD_NOTE, Cell, Column, Table, metric_column
 from rsbench.loaders import DATASETS
 from rsbench.loaders.dataset import UNSPLIT, is_inner_folder
 from rsbench.scoring.result import Result
@@ -29,27 +31,13 @@ from rsbench.scoring.summaries import STAND_IN_NOTE
 EACH = "each"
 """For `--trained-on`: every score is of a model trained on that test set's own training split."""
 _EACH_TITLE = "each dataset's own training set"
-_MARKS = {"†": "Quoted from published work", "‡": "Not comparable with the others", **COUNTED}
+_MARKS = {
+    "†": "Quoted from published work",
+    "‡": "Not comparable with the others",
+    "§": "Training data presumed, as none is stated",
+    **COUNTED,
+}
 _COST_LABELS = ("Params (M)", "MACs (G)", "Time (s)")
-
-
-@dataclass(frozen=True)
-class _Score:
-    data: str
-    """The test set's title."""
-    row: Row
-
-    @property
-    def entry(self) -> Entry:
-        return self.row.entry
-
-    @property
-    def is_quoted(self) -> bool:
-        return self.entry.status == "reported"
-
-
-_Line = dict[str, _Score]
-"""One method's scores, by test set."""
 
 
 def results_table(
@@ -61,7 +49,8 @@ def results_table(
     matrix: bool = False,
 ) -> Table:
     """`methods` are the quoted ones to show: all by default."""
-    measured = [_measured(name, result) for name, result in load_results(paths, by_training=True)]
+    loaded = load_results(paths)
+    measured = list(map(_with_data_name, measured_entries(loaded), (one.result for one in loaded)))
     known = list(dict.fromkeys([*(str(entry.dataset) for entry in measured), *DATASETS]))
     given = users_entries(absolute(rows), known) if rows else []
     names = [choose("dataset", name, known) for name in datasets]
@@ -72,12 +61,12 @@ def results_table(
     own = [entry for entry in (*measured, *given) if entry.dataset in names]
 
     wanted = training_name(trained_on) if trained_on else _usual_training(own, published, names)
+    own = [entry if entry.training or matrix else _trained(entry, wanted, not trained_on) for entry in own]
     remarks = []
-    if wanted and not (trained_on or matrix) and (unstated := [e.label for e in own if not e.training]):
+    if unstated := [entry.label for entry in own if PRESUMED_TRAINING in entry.presumptions]:
         remarks.append(
-            f"Taken to be trained on {_title(wanted)}: {_listed(unstated)}. If not, pass --trained-on."
+            f"Taken to be trained on {_title(wanted)}: {_listed(unstated)}. Say which with --trained-on."
         )
-    own = [entry if entry.training or matrix else _trained(entry, wanted) for entry in own]
     scores = _scores(own, published, names)
     if methods is not None:
         everyone = {entry.method.name: None for entry in (*own, *published_entries())}
@@ -102,25 +91,23 @@ def results_table(
     return _layout(sections, list(dict.fromkeys(s.data for s in scores)), methods or (), matrix, remarks)
 
 
-def _measured(name: str, result: Result) -> Entry:
-    entry = entry_of(result, name)
+def _with_data_name(entry: Entry, result: Result) -> Entry:
+    """A folder of targets goes by its name, and never passes for a published dataset."""
     folder = Path(result.sources.targets or "")
     while is_inner_folder(folder.name):
         folder = folder.parent
     # A home folder's name is a person's, and not a dataset's.
     label = "Images" if folder.parent.name in ("home", "Users") or not folder.name else folder.name
-    return replace(
-        entry, dataset=entry.dataset or label, method=entry.method.model_copy(update={"name": name})
-    )
+    return replace(entry, dataset=entry.dataset or (f"own-{label}" if label in DATASETS else label))
 
 
 def _has_training(entry: Entry, training: str) -> bool:
     return entry.training == (training_name(str(entry.dataset)) if training == EACH else training)
 
 
-def _trained(entry: Entry, training: str) -> Entry:
-    text = entry.dataset if training == EACH else training
-    return replace(entry, method=entry.method.model_copy(update={"training_data": text or None}))
+def _trained(entry: Entry, training: str, is_presumed: bool) -> Entry:
+    entry = entry.trained_on(entry.dataset if training == EACH else training)
+    return replace(entry, presumptions=[PRESUMED_TRAINING]) if training and is_presumed else entry
 
 
 def _title(training: str) -> str:
@@ -140,7 +127,7 @@ def _usual_training(own: Sequence[Entry], published: Sequence[Entry], names: Seq
     return max(dict.fromkeys(entry.training for entry in published), key=reach, default="")
 
 
-def _scores(own: Sequence[Entry], published: Sequence[Entry], names: Sequence[str]) -> list[_Score]:
+def _scores(own: Sequence[Entry], published: Sequence[Entry], names: Sequence[str]) -> list[Score]:
     """In the order of the test sets. A user's quoted row replaces ours, and joins the results on its data."""
     measured = {entry.dataset: entry for entry in own[::-1] if entry.status != "reported"}
     replaced = {(e.method.name, e.dataset, e.training) for e in own if e.status == "reported"}
@@ -159,25 +146,27 @@ def _scores(own: Sequence[Entry], published: Sequence[Entry], names: Sequence[st
     for board in boards:
         title = board.data_title + f" {board.split}" * (board.split not in ("test", UNSPLIT, None))
         seen[title] += 1
-        scores += [_Score(title + f" ({seen[title]})" * (seen[title] > 1), row) for row in board.rows]
+        scores += [Score(title + f" ({seen[title]})" * (seen[title] > 1), row) for row in board.rows]
     return scores
 
 
-def _by_training(scores: Sequence[_Score], trainings: Iterable[str]) -> dict[str, list[_Line]]:
+def _by_training(scores: Sequence[Score], trainings: Iterable[str]) -> dict[str, list[Line]]:
     sections = {}
     for training in dict.fromkeys(trainings):
-        if lines := _lines(score for score in scores if _has_training(score.entry, training)):
+        chosen = [score for score in scores if _has_training(score.entry, training)]
+        scores = [score for score in scores if not _has_training(score.entry, training)]
+        if lines := lines_of(chosen, any_weights=training == EACH):
             sections[training_heading(_title(training)) if training else ""] = lines
     return sections
 
 
-def _by_method(scores: Sequence[_Score], were_named: bool) -> dict[str, list[_Line]]:
+def _by_method(scores: Sequence[Score], were_named: bool) -> dict[str, list[Line]]:
     """Those that were measured or named; failing that, all that were trained in several ways."""
-    methods: dict[str, list[_Score]] = {}
+    methods: dict[str, list[Score]] = {}
     for score in scores:
         methods.setdefault(score.entry.method.name, []).append(score)
     own = {score.entry.method.name for score in scores if not score.entry.source_url}
-    sections = {name: _lines(found, by_training=True) for name, found in methods.items()}
+    sections = {name: lines_of(found, by_training=True) for name, found in methods.items()}
     return {
         name: lines
         for name, lines in sections.items()
@@ -185,20 +174,12 @@ def _by_method(scores: Sequence[_Score], were_named: bool) -> dict[str, list[_Li
     }
 
 
-def _lines(scores: Iterable[_Score], by_training: bool = False) -> list[_Line]:
-    lines: dict[object, _Line] = {}
-    for score in scores:
-        key = score.entry.method.name, score.is_quoted, by_training and score.entry.training
-        lines.setdefault(key, {})[score.data] = score
-    return list(lines.values())
-
-
-def _all(sections: Mapping[str, Sequence[_Line]]) -> list[_Score]:
+def _all(sections: Mapping[str, Sequence[Line]]) -> list[Score]:
     return [score for lines in sections.values() for line in lines for score in line.values()]
 
 
 def _layout(
-    sections: Mapping[str, Sequence[_Line]],
+    sections: Mapping[str, Sequence[Line]],
     order: Sequence[str],
     methods: Sequence[str],
     matrix: bool,
@@ -221,7 +202,7 @@ def _layout(
     columns += [metric_column(metrics[name], data) for data, its_keys in keys.items() for _, name in its_keys]
     columns += [] if matrix else [Column(label, numeric=True) for label in _COST_LABELS]
 
-    def place(line: _Line) -> tuple[object, ...]:
+    def place(line: Line) -> tuple[object, ...]:
         """As papers have it: the best last, by the first test set that a method has."""
         name, first = next(iter(line.values())).entry.method.name, next(iter(line))
         if matrix:
@@ -244,7 +225,9 @@ def _layout(
         for line in sorted(lines, key=place):
             first = next(iter(line.values()))
             entry, link = first.entry, first.entry.method.paper or first.entry.method.code
-            row = [Cell(entry.label, link=link, mark="†" * first.is_quoted, cite=entry.cite)]
+            marks = {"†": first.is_quoted, "§": any(map(_is_presumed, line.values()))}
+            mark = "".join(sign for sign, applies in marks.items() if applies)
+            row = [Cell(_label(line), link=link, mark=mark, cite=entry.cite)]
             row += [Cell(entry.training or "unstated")] * matrix
             for data, its_keys in keys.items():
                 if data not in line:
@@ -257,15 +240,29 @@ def _layout(
             rows.append(row if matrix else [*row, *_cost_cells(entry)])
 
     title = "Training sets against test sets" if matrix else f"Results on {_listed(keys)}"
+    notes = _stand_in_notes(scores)
     if not matrix and len(sections) == 1 and (only := next(iter(sections))):
-        title += f", {only[0].lower()}{only[1:]}"
+        training = only[0].lower() + only[1:]
+        if not any(map(_is_presumed, scores)):
+            title += f", {training}"
+        else:
+            notes.append(f"Rows without § were {training}.")
     firsts = [next(iter(line.values())).entry for lines in sections.values() for line in lines]
-    notes = [*_stand_in_notes(scores), *_notes(rows, firsts, matrix)]
+    notes += _notes(rows, firsts, matrix)
     table = Table(title, columns, rows, notes, [*remarks, *_remarks(scores)], _MARKS, headings, 1 + matrix)
     return without_empty(table, *_COST_LABELS)
 
 
-def _counts(score: _Score) -> bool:
+def _label(line: Line) -> str:
+    """Memory may have forced tiles on only some of the test sets."""
+    return max((score.entry.label for score in line.values()), key=len)
+
+
+def _is_presumed(score: Score) -> bool:
+    return PRESUMED_TRAINING in score.entry.presumptions
+
+
+def _counts(score: Score) -> bool:
     """Whether it may be called best. Unlike a rank, that needs no PSNR."""
     return all(obstacle == "no PSNR" for obstacle in score.row.obstacles)
 
@@ -275,7 +272,7 @@ def _cost_cells(entry: Entry) -> list[Cell]:
     return [size_cell(entry), macs_cell(entry.gmacs_256), Cell("" if seconds is None else f"{seconds:.3f}")]
 
 
-def _stand_in_notes(scores: Sequence[_Score]) -> list[str]:
+def _stand_in_notes(scores: Sequence[Score]) -> list[str]:
     """Beside real test sets, it names those that are not."""
     made_up = dict.fromkeys(score.data for score in scores if score.entry.stand_in)
     if made_up.keys() == {score.data for score in scores}:
@@ -284,9 +281,7 @@ def _stand_in_notes(scores: Sequence[_Score]) -> list[str]:
 
 
 def _notes(rows: Sequence[Sequence[Cell]], firsts: Sequence[Entry], matrix: bool) -> list[str]:
-    notes = ["The best is in bold, and the second underlined."] * any(
-        cell.best for row in rows for cell in row
-    )
+    notes = [BOLD_NOTE] * any(cell.best for row in rows for cell in row)
     if matrix:
         return notes
     notes += ["MACs are for a 256x256 image."] * any(entry.gmacs_256 for entry in firsts)
@@ -301,7 +296,7 @@ def _notes(rows: Sequence[Sequence[Cell]], firsts: Sequence[Entry], matrix: bool
     ]
 
 
-def _remarks(scores: Sequence[_Score]) -> list[str]:
+def _remarks(scores: Sequence[Score]) -> list[str]:
     remarks = [
         f"{score.entry.label} on {score.data}: {'; '.join(score.row.obstacles)}."
         for score in scores
@@ -311,6 +306,7 @@ def _remarks(scores: Sequence[_Score]) -> list[str]:
     for score in scores:
         for presumption in score.entry.presumptions:
             presumed.setdefault(presumption, []).append(score.entry.label)
+    presumed.pop(PRESUMED_TRAINING, None)
     if presumed.pop(PRESUMED_PROTOCOL, None):
         remarks.append("Where a source does not name its scorer, the dataset's protocol is presumed.")
     remarks += [f"{_listed(names)}: {presumption}." for presumption, names in presumed.items()]

@@ -6,7 +6,7 @@ from pathlib import Path
 from rsbench.common.files import StrPath, absolute
 from rsbench.common.progress import notify
 from rsbench.errors import InputError
-from rsbench.leaderboard.boards.entries import load_named
+from rsbench.leaderboard.boards.result_files import load_named
 from rsbench.leaderboard.pages import PAGE_NAME, sealed_page, write_page
 from rsbench.leaderboard.plots import histogram
 from rsbench.leaderboard.report.comparison import (

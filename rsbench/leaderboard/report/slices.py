@@ -48,7 +48,9 @@ def summary_table(results: Mapping[str, Result]) -> Table:
     ]
     settings = {name: result.prediction_settings for name, result in results.items()}
     notes = [
-        f"{name}: {', '.join(f'{k} {v}' for k, v in used.items())}" for name, used in settings.items() if used
+        f"{name}: {', '.join(f'{k} {v}' for k, v in used.items() if k != 'probe')}"
+        for name, used in settings.items()
+        if used
     ]
     return Table("Summary", columns, rows, notes)
 

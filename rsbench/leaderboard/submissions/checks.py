@@ -52,6 +52,8 @@ def _scoring_faults(result: Result, dataset: Dataset) -> Iterator[str]:
     expected = dataset.splits[str(result.split)]
     if not result.complete or not len(result.images) == result.expected == expected:
         yield f"It is partial: {len(result.images):,} of {expected:,} images. Score the whole split."
+    if result.seen_in_training:
+        yield f"Its network was trained on {len(result.seen_in_training):,} of the images. Leave them out."
     current = PROTOCOLS[dataset.protocol].signature
     if result.protocol != dataset.protocol or not result.signature.startswith(f"{current}|"):
         used = result.signature.partition("|")[0].removeprefix("protocol:")
@@ -106,7 +108,7 @@ def _content_faults(result: Result, dataset: Dataset, pins: Pins) -> Iterator[st
     fields["images"] = [(image.prediction, image.meta, image.target_digest) for image in result.images]
     for name, value in fields.items():
         if _ABSOLUTE_PATH.search(json.dumps(value)) or (name == "sources" and result.sources != Sources()):
-            yield f"Its `{name}` holds an absolute path. Remove that, as submissions are public."
+            yield f"Its field {name} holds an absolute path. Remove that, as submissions are public."
 
 
 @cache

@@ -10,7 +10,13 @@ from typing import Literal
 from pydantic import AliasChoices, Field, field_validator
 
 from rsbench.common.files import natural_key, walk_files
-from rsbench.common.images.folders import check_names, is_image_name, refuse_unread
+from rsbench.common.images.folders import (
+    check_names,
+    is_image_name,
+    is_picture_name,
+    refuse_unread,
+    without_heic_twins,
+)
 from rsbench.common.userfiles import StrictModel, read_table, read_toml, validate
 from rsbench.errors import InputError, bullets
 from rsbench.loaders.dataset import (
@@ -25,6 +31,9 @@ from rsbench.loaders.dataset import (
     is_inner_folder,
     role_of_folder,
 )
+from rsbench.loaders.finding.own_layout import Place, locate_pairs, locate_photographs
+from rsbench.loaders.finding.shares import share_out
+from rsbench.loaders.finding.sharp_only import refuse_blurred
 
 DESCRIPTION_NAME, METADATA_NAME = "rsbench.toml", "metadata.csv"
 _ROLE_WORDS = re.compile(
@@ -44,6 +53,9 @@ class Description(StrictModel):
     citation: str = ""
     protocol: str | None = None
     bits: Literal[10, 12, 14, 16] | None = None
+    validation_share: float | None = Field(default=None, gt=0, lt=1)
+    test_share: float | None = Field(default=None, gt=0, lt=1)
+    """Of the scenes, to hold out of training."""
 
     @field_validator("licence")
     @classmethod
@@ -63,11 +75,22 @@ class Description(StrictModel):
 
 def open_own_pairs(root: Path, name: str) -> tuple[Dataset, Splits] | None:
     """None if the folder has no inputs and no targets."""
-    files = sorted(walk_files(root), key=natural_key)
-    located = {file: place for file in files if (place := _locate(root, file))}
-    # Where there are splits, what lies beside them is something else, such as predictions.
-    if any(split != UNSPLIT for split, _, _ in located.values()):
-        located = {file: place for file, place in located.items() if place[0] != UNSPLIT}
+    return _open(root, name, locate_pairs(root, _pictures_in(root)))
+
+
+def open_photographs(root: Path, name: str) -> tuple[Dataset, Splits] | None:
+    """Sharp photographs, as a dataset of targets alone. None if there are none."""
+    files = _pictures_in(root)
+    found = _open(root, name, locate_photographs(root, files))
+    refuse_blurred(root, list(filter(is_image_name, files)))
+    return found
+
+
+def _pictures_in(root: Path) -> list[str]:
+    return without_heic_twins(sorted(filter(is_picture_name, walk_files(root)), key=natural_key))
+
+
+def _open(root: Path, name: str, located: Mapping[str, Place]) -> tuple[Dataset, Splits] | None:
     refuse_unread(root, list(located))
     check_names(root, located)
     found: dict[str, dict[Role, dict[str, Path]]] = defaultdict(lambda: {"input": {}, "target": {}})
@@ -93,14 +116,34 @@ def open_own_pairs(root: Path, name: str) -> tuple[Dataset, Splits] | None:
     return dataset, splits
 
 
-def described(dataset: Dataset, *paths: Path | None) -> Dataset:
+def described(dataset: Dataset, splits: Splits, *paths: Path | None) -> tuple[Dataset, Splits]:
     """With what these files say of it, the later over the earlier."""
-    inherited = dataset.licence
+    inherited, shares = dataset.licence, {}
     for path in (path for path in paths if path and path.is_file()):
         description = validate(Description, read_toml(path), path)
         check_licence(inherited, description, path)
-        dataset = replace(dataset, **description.model_dump(exclude_unset=True, exclude_none=True))
-    return dataset
+        stated = description.model_dump(exclude_unset=True, exclude_none=True)
+        for split in ("validation", "test"):
+            if share := stated.pop(f"{split}_share", None):
+                if split in splits or not splits.keys() & {UNSPLIT, "train"}:
+                    raise InputError(
+                        f"{path}: {split}_share needs a folder with something to train on, and no {split} "
+                        "split. Leave it out."
+                    )
+                shares[split] = share
+        dataset = replace(dataset, **stated)
+    if shares:
+        splits = _held_out(splits, shares)
+        dataset = replace(dataset, splits={split: len(samples) for split, samples in splits.items()})
+    return dataset, splits
+
+
+def _held_out(splits: Splits, shares: Mapping[str, float]) -> Splits:
+    pool = splits.get(UNSPLIT) or splits["train"]
+    # The test scenes come first, so that they stay the same when a validation share is added.
+    places = share_out((s.scene or s.id for s in pool), "train", dict(sorted(shares.items())), 0, {})
+    parts = {split: [s for s in pool if places[s.scene or s.id] == split] for split in ("train", *shares)}
+    return parts | {split: samples for split, samples in splits.items() if split not in (UNSPLIT, "train")}
 
 
 def check_licence(inherited: str | None, description: Description, source: object) -> None:
@@ -135,7 +178,9 @@ def with_metadata(splits: Splits, path: Path | None, is_whole: bool = True) -> t
     """
     if path is None:
         return splits, []
-    columns, rows = read_table(path, ["id"], _NOT_COLUMNS)
+    columns, rows = read_table(
+        path, ["id"], lambda text: text.lower() if text.lower() in _NOT_COLUMNS else text
+    )
     columns = [column for column in columns if column not in _NOT_COLUMNS]
     if taken := [column for column in columns if column in PAIRS.images or "=" in column]:
         raise InputError(f"{path}: a column cannot be called {taken[0]!r}. Rename it.")
@@ -185,23 +230,6 @@ def with_metadata(splits: Splits, path: Path | None, is_whole: bool = True) -> t
         )
 
     return {split: [labelled(split, s) for s in samples] for split, samples in splits.items()}, columns
-
-
-def _locate(root: Path, file: str) -> tuple[str, Role, str] | None:
-    """A file's split, role and id. The root's own name may be the split's."""
-    *folders, name = file.split("/")
-    if (role_folder := next(filter(role_of_folder, folders), None)) is None:
-        return None
-    folders.remove(role_folder)
-    split = SPLIT_SPELLINGS.get(root.name.lower())
-    if split is None and (split_folder := next((f for f in folders if f.lower() in SPLIT_SPELLINGS), None)):
-        folders.remove(split_folder)
-        split = SPLIT_SPELLINGS[split_folder.lower()]
-    return (
-        split or UNSPLIT,
-        role_of_folder(role_folder) or "input",
-        "/".join([*folders, name.rpartition(".")[0]]),
-    )
 
 
 def _paired(input: Mapping[str, Path], target: Mapping[str, Path]) -> list[Sample]:

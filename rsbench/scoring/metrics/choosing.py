@@ -2,7 +2,6 @@
 
 import inspect
 import re
-import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,7 +9,8 @@ from functools import lru_cache, partial
 from importlib.metadata import version
 from typing import Any
 
-from rsbench.common.user_code import blaming, is_code, load_code, source_digest
+from rsbench.common.library_settings import full_float32
+from rsbench.common.user_code import blaming, is_code, load_code, one_at_a_time, source_digest
 from rsbench.errors import InputError, choose
 from rsbench.scoring.metrics import METRICS
 from rsbench.scoring.metrics.record import Compared, Metric, Options
@@ -20,8 +20,6 @@ Choice = str | Callable[..., Any] | Sequence[str | Callable[..., Any]]
 
 _PYIQA = "pyiqa:"
 _OWN_BYTES_PER_PIXEL = 100
-# Nothing says that a user's function may run twice at once.
-_one_at_a_time = threading.RLock()
 
 
 def choose_metrics(choice: Choice, options: Options) -> tuple[Metric, ...]:
@@ -69,7 +67,7 @@ class _OnTensors:
         arrays = (
             (pair.prediction, pair.target) if self.takes_target and pair.has_target else (pair.unaligned,)
         )
-        with _one_at_a_time, torch.no_grad():
+        with one_at_a_time, full_float32, torch.no_grad():
             value = self.function(*(torch.from_numpy(a)[None].div(pair.peak).clamp_(0, 1) for a in arrays))
         value = value.squeeze() if hasattr(value, "squeeze") else value
         if not hasattr(value, "__float__") or len(getattr(value, "shape", ())) > 0:
@@ -120,7 +118,7 @@ def _takes(function: Callable[..., Any], count: int) -> bool:
 
 def _from_pyiqa(item: str) -> Metric:
     name = item[len(_PYIQA) :].lower()
-    model = _pyiqa_model(name)
+    model = _pyiqa_model(name, "cpu")
     needs_target = model.metric_mode == "FR"
     return Metric(
         name=_PYIQA + name,
@@ -134,11 +132,13 @@ def _from_pyiqa(item: str) -> Metric:
 
 
 def _run_pyiqa(name: str, *images: Any) -> Any:
-    return _pyiqa_model(name)(*images)
+    from rsbench.common.images.tensors import current_device
+
+    return _pyiqa_model(name, current_device())(*images)
 
 
 @lru_cache(maxsize=16)
-def _pyiqa_model(name: str) -> Any:
+def _pyiqa_model(name: str, device: str) -> Any:
     try:
         import pyiqa
     except ImportError as error:
@@ -149,4 +149,4 @@ def _pyiqa_model(name: str) -> Any:
 
     # It seeds PyTorch's generator for itself.
     with blaming(f"Making {_PYIQA}{name}"), torch.random.fork_rng(devices=()):
-        return pyiqa.create_metric(choose("pyiqa metric", name, pyiqa.list_models()))
+        return pyiqa.create_metric(choose("pyiqa metric", name, pyiqa.list_models()), device=device)

@@ -16,7 +16,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from rsbench.common.images.tensors import upload
+from rsbench.common.images.tensors import current_device, upload
 from rsbench.common.library_settings import full_float32
 from rsbench.common.tensorfiles import read_tensors
 from rsbench.errors import InputError
@@ -99,8 +99,9 @@ def prepare_dists(metric: Metric, options: Options) -> Metric:
 def _prepared(
     metric: Metric, function: Callable[..., float], weights: BackboneWeights, signature: str
 ) -> Metric:
+    # On the CPU: a program may fork, or choose its GPU, after it has made its metrics.
     with _lock:
-        _load(weights)
+        _load(weights, "cpu")
     changes = {"function": partial(function, weights), "signature": signature}
     return metric.model_copy(update=changes | _NEEDS[weights.net])
 
@@ -122,7 +123,7 @@ def dists(weights: BackboneWeights, pair: Compared) -> float:
 def _running(weights: BackboneWeights) -> Iterator[Backbone]:
     """One copy serves all threads."""
     with _lock:
-        backbone = _load(weights)
+        backbone = _load(weights, current_device())
     with torch.inference_mode(), full_float32, ExitStack() as stack:
         device = backbone.lpips_weights[0].device
         stack.enter_context(torch.autocast(device.type, enabled=False))
@@ -132,9 +133,9 @@ def _running(weights: BackboneWeights) -> Iterator[Backbone]:
         yield backbone
 
 
-@lru_cache(maxsize=2)
-def _load(weights: BackboneWeights) -> Backbone:
-    return Backbone(weights).to("cuda" if torch.cuda.is_available() else "cpu")
+@lru_cache(maxsize=4)
+def _load(weights: BackboneWeights, device: str) -> Backbone:
+    return Backbone(weights).to(device)
 
 
 def _shipped(name: str) -> Mapping[str, Any]:

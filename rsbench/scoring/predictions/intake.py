@@ -15,6 +15,7 @@ from rsbench.common.images.given import take_image
 from rsbench.common.images.levels import Pixels, bits_of_set, stretch
 from rsbench.errors import InputError, attempt, counted
 from rsbench.loaders import Sample
+from rsbench.loaders.prediction_settings import PredictionSettings, is_one_model
 from rsbench.scoring.predictions.matching import Problems, match_files, refuse_dataset_as_predictions
 from rsbench.scoring.predictions.naming import is_chosen, without_suffix
 from rsbench.scoring.predictions.stored import StoredFile, list_stored
@@ -38,7 +39,8 @@ class Intake:
     problems: Problems
     place: str | None = None
     files: Mapping[str, StoredFile] = field(default_factory=dict)
-    settings: dict[str, Any] | None = None
+    record: PredictionSettings | None = None
+    """What `predict` recorded with the files."""
 
     @property
     def pixels(self) -> int:
@@ -54,7 +56,7 @@ def take_files(
     bits: int | None,
 ) -> Intake:
     problems = Problems(str(container), allow_partial, truth.shortfall if truth else None)
-    files, settings = _pair_files(container, truth, problems, globs)
+    files, records = _pair_files(container, truth, problems, globs)
     samples = truth.samples if truth else {key: Sample(key, key.rpartition("/")[0] or None) for key in files}
     ours: dict[StoredFile, Header] = {}
     theirs: dict[Path, Header] = {}
@@ -73,9 +75,31 @@ def take_files(
         predictions=bits_of_files(ours, StoredFile.decode, bits, f"The images in {container}"),
     )
     jobs = [Pairing(samples[key], file) for key, file in files.items()]
+    record = _record_of(files.values(), records, container)
     return Intake(
-        jobs, samples, replace(scorer, bits=used), ours.values(), problems, str(container), files, settings
+        jobs, samples, replace(scorer, bits=used), ours.values(), problems, str(container), files, record
     )
+
+
+def _record_of(
+    files: Collection[StoredFile], records: Mapping[str, PredictionSettings], container: Path
+) -> PredictionSettings | None:
+    """Of the files that are scored, which must all be one model's."""
+    used = {
+        start: one for start, one in records.items() if any(file.name.startswith(start) for file in files)
+    }
+    if not used:
+        return None
+    (first_start, first), *others = used.items()
+    if other := next(
+        (start for start, one in others if not is_one_model(first.settings, one.settings)), None
+    ):
+        raise InputError(
+            f"{container} holds the predictions of two models, in ./{first_start} and ./{other}. Score each "
+            "apart."
+        )
+    seen = [start + name for start, one in used.items() for name in one.of_trained_inputs]
+    return first.model_copy(update={"of_trained_inputs": seen})
 
 
 def take_arrays(
@@ -97,7 +121,7 @@ def take_arrays(
 
 def _pair_files(
     container: Path, truth: Targets | None, problems: Problems, globs: Sequence[str] = ()
-) -> tuple[dict[str, StoredFile], dict[str, Any] | None]:
+) -> tuple[dict[str, StoredFile], dict[str, PredictionSettings]]:
     """Each id's prediction file, and the settings stored with them."""
     if truth:
         refuse_dataset_as_predictions(container, truth)

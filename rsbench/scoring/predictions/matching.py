@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
-from rsbench.common.images.files import decode_with_alpha, pixel_digest, read_bytes
+from rsbench.common.images.files import decode_with_alpha, read_bytes
+from rsbench.common.images.identity import pixel_digest
 from rsbench.common.parallel import parallel_map
 from rsbench.errors import InputError, bullets
 from rsbench.loaders import Sample

@@ -1,5 +1,6 @@
 """Predictions as files: in nested folders or in a zip, which is read in place."""
 
+import os
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -9,8 +10,6 @@ from functools import lru_cache
 from pathlib import Path
 from typing import IO
 
-from pydantic import JsonValue
-
 from rsbench.common.files import file_version, is_clutter, natural_key, walk_files
 from rsbench.common.images.files import check_file_size, decode_image, image_header, read_bytes
 from rsbench.common.images.folders import check_names, is_image_name, refuse_unread
@@ -18,7 +17,7 @@ from rsbench.common.images.formats import Header, read_header
 from rsbench.common.images.levels import Pixels
 from rsbench.common.userfiles import parse_json, validate
 from rsbench.errors import InputError
-from rsbench.loaders.prediction_settings import SETTINGS_NAME, PredictionSettings
+from rsbench.loaders.prediction_settings import FORMAT, SETTINGS_NAME, PredictionSettings
 
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError, ValueError)
 
@@ -63,8 +62,8 @@ class StoredFile:
 
 def list_stored(
     container: Path, strict: bool = False
-) -> tuple[list[StoredFile], dict[str, JsonValue] | None]:
-    """The images in a folder or zip, and the settings that `rsbench predict` left with them.
+) -> tuple[list[StoredFile], dict[str, PredictionSettings]]:
+    """The images in a folder or zip, and what `rsbench predict` recorded, by how its images' names start.
 
     `strict` refuses pictures in formats that are not read, for when no list of ids would miss them.
     """
@@ -86,11 +85,18 @@ def list_stored(
     check_names(container, (file.name for file in images))
     if strict:
         refuse_unread(container, [file.name for file in files])
-    settings = None
-    for file in files:
-        if file.name.rpartition("/")[2] == SETTINGS_NAME:
-            settings = validate(PredictionSettings, parse_json(file.read(), file, 1), file).settings
-    return images, settings
+    records = {
+        file.name.removesuffix(SETTINGS_NAME): validate(
+            PredictionSettings, parse_json(file.read(), file, FORMAT), file
+        )
+        for file in files
+        if file.name.rpartition("/")[2] == SETTINGS_NAME
+    }
+    # Some of the scenes of a folder that `predict` wrote may be scored on their own.
+    above = (folder / SETTINGS_NAME for folder in container.parents if not records and container.is_dir())
+    if path := next(filter(os.path.isfile, above), None):
+        records[""] = PredictionSettings.load(path)
+    return images, records
 
 
 @contextmanager

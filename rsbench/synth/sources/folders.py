@@ -7,13 +7,18 @@ from itertools import pairwise
 from pathlib import Path
 from statistics import median_low
 
-from rsbench.common.images.folders import find_photographs
+from rsbench.common.files import natural_key, walk_files
+from rsbench.common.images.folders import check_names, find_photographs, is_image_name
 from rsbench.common.progress import notify
 from rsbench.errors import InputError, counted
 from rsbench.synth.blur.kernels import Kernel
 from rsbench.synth.sources.source import Source
 
 _NUMBER = re.compile("([0-9]{1,30})")
+_VIDEO_SUFFIXES = (
+    ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mts", ".m2ts", ".ts", ".mpg", ".mpeg", ".wmv", ".mxf",
+    ".3gp", ".flv", ".y4m",
+)  # fmt: skip
 
 
 def image_sources(source: Path, kernels: Mapping[str, Kernel] | None = None) -> list[Source]:
@@ -30,6 +35,28 @@ def image_sources(source: Path, kernels: Mapping[str, Kernel] | None = None) -> 
         )
         for name, path in photographs.items()
     ]
+
+
+def find_videos(source: Path) -> dict[str, Path]:
+    """By their names without extension; none for pictures."""
+    if not source.is_dir():
+        return {source.stem: source} if source.is_file() and not is_image_name(source.name) else {}
+    files = sorted(walk_files(source), key=natural_key)
+    names = [name for name in files if name.lower().endswith(_VIDEO_SUFFIXES)]
+    check_names(source, names)
+    videos = {name.rpartition(".")[0]: source / name for name in names}
+    if len(videos) < len(names):
+        raise InputError(
+            f"{source} has videos that differ only in their extension. Rename them, or keep one."
+        )
+    # Cameras keep a thumbnail beside each video.
+    pictures = [name for name in files if is_image_name(name) and name.rpartition(".")[0] not in videos]
+    if videos and pictures:
+        raise InputError(
+            f"{source} holds both videos ({names[0]}) and pictures ({pictures[0]}). Name a folder that has "
+            "only the videos, or only their frames."
+        )
+    return videos
 
 
 def frame_sources(folder: Path, window: int, stride: int) -> list[Source]:

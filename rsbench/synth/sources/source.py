@@ -11,6 +11,7 @@ from rsbench.common.files import digest_of, fingerprint
 from rsbench.common.images.files import bits_of_files, image_headers, read_image
 from rsbench.common.images.folders import evenly_spaced
 from rsbench.common.images.formats import Header
+from rsbench.common.images.identity import picture_digests
 from rsbench.common.images.levels import Pixels
 from rsbench.common.images.tensors import to_tensor
 from rsbench.errors import InputError
@@ -48,6 +49,8 @@ class Source:
     day: str | None = None
     video: Path | None = None
     """Where frames that are already decoded came from."""
+    seconds: float | None = None
+    """The exposure that a video's frames amount to, by its clock."""
     bits: int | None = None
 
     @property
@@ -57,7 +60,13 @@ class Source:
 
     @property
     def key(self) -> str:
-        return digest_of(self.id, list(map(fingerprint, self.paths)))
+        key = digest_of(self.id, list(map(fingerprint, self.paths)))
+        # A video's frames also depend on how its colours are read.
+        return (
+            digest_of(key, picture_digests(f for f in self.frames[:1] if not isinstance(f, Path)))
+            if self.video
+            else key
+        )
 
     def draw(self, synthesizer: Synthesizer, epoch: int = 0) -> Parameters:
         drawn = synthesizer.draw(self.id, epoch, self.day)
@@ -97,6 +106,8 @@ class Source:
         record = {"base_blur": self.origin} | drawn.as_json(
             with_kernel=self.origin == "kernel" and not self.kernels
         )
+        if self.seconds:
+            record["exposure_seconds"] = round(self.seconds, 6)
         return record | ({"kernel": self._kernel_name(drawn)} if self.kernels else {})
 
     def kernel(self, drawn: Parameters) -> Kernel | None:

@@ -1,7 +1,7 @@
-"""Sources from a video: upright, with all its bits, one moment to a frame, and never across a cut."""
+"""Sources from videos: upright, in sRGB with all their bits, and never across a cut or a gap in time."""
 
-from collections import deque
-from collections.abc import Iterator
+from collections import Counter, deque
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import chain, pairwise
 from pathlib import Path
@@ -14,6 +14,7 @@ import cv2
 import numpy as np
 
 from rsbench.common.images.formats import MAX_PIXELS, upright
+from rsbench.common.images.hdr import HLG, PQ, to_srgb
 from rsbench.common.images.levels import Pixels, to_float
 from rsbench.common.progress import notify
 from rsbench.errors import InputError, counted
@@ -22,6 +23,10 @@ from rsbench.synth.sources.source import Source
 
 # A cut changes a thumbnail by this much on average, and by this many times what the other steps do.
 _CUT_CHANGE, _CUT_RATIO = 0.06, 5
+# A step in time is a gap if it is this much longer than the shortest; many files round to milliseconds.
+_GAP_RATIO, _ROUNDING_SECONDS = 1.5, 0.001
+_LONG_EXPOSURE_SECONDS = 0.25
+_UNSPECIFIED_MATRIX, _LOG_CURVES = 2, (9, 10, 17)
 # EXIF's orientation, by the signs of a display matrix.
 _ORIENTATIONS = {
     (-1, 0, 0, 1): 2, (-1, 0, 0, -1): 3, (1, 0, 0, -1): 4,
@@ -29,45 +34,98 @@ _ORIENTATIONS = {
 }  # fmt: skip
 
 
+class Videos:
+    def __init__(self, source: Path, paths: Mapping[str, Path], window: int, stride: int) -> None:
+        self._source, self._window, self._has_reported = source, window, False
+        self._videos = [Video(path, window, stride, name) for name, path in paths.items()]
+        self.pixels = max(video.pixels for video in self._videos)
+        totals = [video.total for video in self._videos]
+        self.total = None if None in totals else sum(filter(None, totals)) or None
+
+    def sources(self) -> Iterator[Source]:
+        for video in self._videos:
+            yield from video.sources()
+        if not self._has_reported:
+            self._has_reported, tally = True, sum((video.tally for video in self._videos), Counter[str]())
+            for note in dict.fromkeys(note for video in self._videos for note in video.notes()):
+                notify(note)
+            for cause in ("a cut between two scenes", "a gap in time"):
+                if tally[cause]:
+                    notify(f"Left out, for {cause}: {counted(tally[cause], 'window')}.")
+            report_leftovers(self._source, tally["left over"], self._window, tally["made"])
+
+
 class Video:
-    def __init__(self, path: Path, window: int, stride: int) -> None:
-        self.path, self._window, self._stride, self._has_reported = path, window, stride, False
+    def __init__(self, path: Path, window: int, stride: int, name: str | None = None) -> None:
+        self.path, self._window, self._stride, self._name = path, window, stride, name or path.stem
         with self._opened() as (container, stream):
             self.pixels: int = stream.codec_context.width * stream.codec_context.height
             if self.pixels > MAX_PIXELS:
                 raise InputError(f"{path} is over the limit of {MAX_PIXELS // 10**6} megapixels. Shrink it.")
             first = next(container.decode(stream), None)
+            self._transfer, self._primaries = (
+                stream.codec_context.color_trc,
+                stream.codec_context.color_primaries,
+            )
+            if self._transfer in _LOG_CURVES:
+                raise InputError(f"{path} has a logarithmic or cinema curve. Convert it to BT.709.")
             self._is_interlaced = bool(first and first.interlaced_frame)
             self._declared: int = stream.frames * (1 + self._is_interlaced)
-        self.total = max(0, (self._declared - window) // stride + 1) or None
+            self._duration = float((stream.duration or 0) * stream.time_base)
+            self._rounding = min(float(stream.time_base), _ROUNDING_SECONDS)
+        self.total = max(0, (self._declared - window) // stride + 1) if self._declared else None
+        self.tally: Counter[str] = Counter()
+        self._times: list[float] = []
 
     def sources(self) -> Iterator[Source]:
         """Decoded as they are needed."""
         recent: deque[Pixels] = deque(maxlen=self._window)
-        count = used = made = cut = 0
-        for count, frame in enumerate(self._frames(), 1):
+        self.tally, self._times = Counter(), []
+        for count, (frame, time) in enumerate(self._frames(), 1):
             recent.append(frame)
+            self._times.append(time)
+            self.tally["left over"] += 1
             if count < self._window or (count - self._window) % self._stride:
                 continue
-            used = count
-            if _has_cut(recent):
-                cut += 1
+            steps, self.tally["left over"] = np.diff(self._times[-self._window :]), 0
+            if steps.max() > _GAP_RATIO * steps.min() + self._rounding:
+                self.tally["a gap in time"] += 1
+            elif _has_cut(recent):
+                self.tally["a cut between two scenes"] += 1
             else:
-                made += 1
-                name = f"{self.path.stem}_{count - self._window + self._window // 2:06d}"
-                yield Source(name, "frames", frames=tuple(recent), scene=self.path.stem, video=self.path)
-        if not self._has_reported:
-            self._has_reported = True
-            if self._is_interlaced:
-                notify(f"{self.path} is interlaced, so each field was made into a frame.")
-            if count < 0.99 * self._declared:
-                notify(
-                    f"{self.path} declares {counted(self._declared, 'frame')}, but only {count:,} could be "
-                    "decoded. It may be cut short."
+                self.tally["made"] += 1
+                yield Source(
+                    f"{self._name}_{count - self._window + self._window // 2:06d}",
+                    "frames",
+                    frames=tuple(recent),
+                    scene=self._name,
+                    video=self.path,
+                    seconds=float(steps.mean()) * self._window,
                 )
-            if cut:
-                notify(f"Left out, for a cut between two scenes: {counted(cut, 'window')}.")
-            report_leftovers(self.path, count - used, self._window, made)
+
+    def notes(self) -> Iterator[str]:
+        """After a whole pass over its sources."""
+        count, step = len(self._times), _usual_step(self._times)
+        if self._is_interlaced:
+            yield f"{self.path} is interlaced, so each field was made into a frame."
+        if self._transfer in (HLG, PQ):
+            yield "High dynamic range (HLG or PQ) was converted to sRGB, in which the highlights clip."
+        # An edit list hides some of the frames that are declared, and shortens the duration to match.
+        seconds = self._times[-1] - self._times[0] if self._times else 0
+        if count < 0.99 * self._declared and not 0 < self._duration < 1.01 * seconds + 3 * step:
+            yield (
+                f"{self.path} declares {counted(self._declared, 'frame')}, but only {count:,} could be "
+                "decoded. It may be cut short."
+            )
+        if exposure := self._window * step:
+            yield (
+                f"{self._window} frames at {1 / step:.4g} fps amount to an exposure of {exposure:.2g} s."
+                + (
+                    " That is far longer than a hand-held shot's, unless the video is slowed down."
+                    if exposure > _LONG_EXPOSURE_SECONDS
+                    else ""
+                )
+            )
 
     @contextmanager
     def _opened(self) -> Iterator[tuple[Any, Any]]:
@@ -95,7 +153,8 @@ class Video:
                 "or to a folder of frames."
             ) from None
 
-    def _frames(self) -> Iterator[Pixels]:
+    def _frames(self) -> Iterator[tuple[Pixels, float]]:
+        """With their times, which are all 0 in a bare stream."""
         with self._opened() as (container, stream):
             frames = container.decode(stream)
             if (first := next(frames, None)) is None:
@@ -105,24 +164,42 @@ class Video:
                 graph.push(frame)
                 try:
                     while True:
-                        yield np.ascontiguousarray(upright(graph.pull().to_ndarray(), orientation))
+                        pixels = to_srgb(
+                            (shown := graph.pull()).to_ndarray(), self._transfer, self._primaries
+                        )
+                        yield np.ascontiguousarray(upright(pixels, orientation)), shown.time or 0
                 except (av.BlockingIOError, av.EOFError):
                     pass
 
 
 def _to_rgb(stream: Any, first: Any) -> Any:
     graph = av.filter.Graph()
-    is_deep = first.format.components[0].bits > 8
+    is_hdr = stream.codec_context.color_trc in (HLG, PQ)
+    is_deep, options = (
+        is_hdr or first.format.components[0].bits > 8,
+        "flags=bicubic+accurate_rnd+full_chroma_int",
+    )
+    # FFmpeg would take any untagged video for BT.601. Players go by its size.
+    if first.colorspace == _UNSPECIFIED_MATRIX and not first.format.is_rgb:
+        is_hd = max(first.width, first.height) >= 1280 or min(first.width, first.height) > 576
+        options += f":in_color_matrix={'bt2020' if is_hdr else 'bt709' if is_hd else 'bt601'}"
     graph.link_nodes(
         graph.add_buffer(
             width=first.width, height=first.height, format=first.format, time_base=stream.time_base
         ),
         *([graph.add("bwdif", "mode=send_field:deint=all")] if first.interlaced_frame else []),
-        graph.add("scale", "flags=bicubic+accurate_rnd+full_chroma_int"),
+        graph.add("scale", options),
         graph.add("format", "rgb48le" if is_deep else "rgb24"),
         graph.add("buffersink"),
     ).configure()
     return graph
+
+
+def _usual_step(times: Sequence[float]) -> float:
+    """The mean of those that are no gap, which evens out rounded times."""
+    if not len(steps := np.diff(times)):
+        return 0
+    return max(0, float(steps[steps <= _GAP_RATIO * abs(np.median(steps)) + _ROUNDING_SECONDS].mean()))
 
 
 def _orientation(frame: Any) -> int:

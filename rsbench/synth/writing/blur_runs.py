@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from rsbench.common.files import StrPath, absolute, digest_of
-from rsbench.common.images.files import most_pixels, write_image
-from rsbench.common.images.folders import is_image_name
+from rsbench.common.images.files import most_pixels, read_bytes, write_image
+from rsbench.common.images.identity import picture_digests
+from rsbench.common.images.profiles import colour_chunks
 from rsbench.common.images.tensors import to_pixels
 from rsbench.common.user_code import Code, code_label
 from rsbench.errors import InputError
@@ -19,11 +20,10 @@ from rsbench.loaders.finding.generated import SPLITS, ListedSample, inherited_te
 from rsbench.synth.blur.interpolation import FLOW, get_interpolator
 from rsbench.synth.blur.kernels import load_kernels
 from rsbench.synth.sources.datasets import dataset_sources, synthesizer_for
-from rsbench.synth.sources.folders import frame_sources, image_sources
+from rsbench.synth.sources.folders import find_videos, frame_sources, image_sources
 from rsbench.synth.sources.source import Source, with_bits
 from rsbench.synth.synthesizer import Synthesizer, check_window
 from rsbench.synth.variants import DEFAULT_VARIANT
-from rsbench.synth.writing.splits import picture_digests
 from rsbench.synth.writing.writer import Output, Plan, write_dataset
 
 # RSBlur's rule for its saturated subset.
@@ -67,8 +67,9 @@ class _BlurTask:
         decoded, drawn = source.read(), source.draw(self.synthesizer)
         pair = self.synthesizer.render([drawn], source.base_blur(decoded, self.synthesizer, drawn))
         deep, mask = decoded.originals[0].dtype == np.uint16, to_pixels(pair.mask)
-        write_image(folder / files["input"], to_pixels(pair.blur, deep))
-        write_image(folder / files["target"], to_pixels(pair.target, deep))
+        colours = b"" if source.video else colour_chunks(read_bytes(source.paths[0]))
+        write_image(folder / files["input"], to_pixels(pair.blur, deep), colours)
+        write_image(folder / files["target"], to_pixels(pair.target, deep), colours)
         write_image(folder / files["mask"], mask)
         is_saturated = np.count_nonzero(mask[..., 0] | mask[..., 1] | mask[..., 2]) > _SATURATED_PIXELS
         subset = source.subset or ("saturated" if is_saturated else "unsaturated")
@@ -117,24 +118,24 @@ def synthesize_frames(
     interpolator: str | None = None,
     bits: int | None = None,
 ) -> dict[str, int]:
-    """Average windows of consecutive frames, from a video or from folders of frames."""
+    """Average windows of consecutive frames, from a video, a folder of videos, or folders of frames."""
     check_window(window)
     synthesizer = _for_own_data(variant, seed, interpolator)
     source, stride = absolute(source), stride or window
     used = code_label(interpolator or FLOW) if synthesizer.variant.interpolate else None
     details = {"command": "frames", "window": window, "stride": stride, "interpolator": used}
-    if not source.is_file() or is_image_name(source.name):
+    if not (paths := find_videos(source)):
         return write_dataset(
             output, _plan(frame_sources(source, window, stride), synthesizer, [source], details, bits)
         )
-    from rsbench.synth.sources.video import Video
 
-    video = Video(source, window, stride)
-    memory = video.pixels * (_BYTES_PER_PIXEL + window * _BYTES_PER_QUEUED_FRAME_PIXEL)
-    tasks = _tasks(video.sources, synthesizer)
-    return write_dataset(
-        output, Plan(_provenance(source, synthesizer, details), tasks, [source], video.total, memory)
-    )
+    from rsbench.synth.sources.video import Videos
+
+    videos = Videos(source, paths, window, stride)
+    memory = videos.pixels * (_BYTES_PER_PIXEL + window * _BYTES_PER_QUEUED_FRAME_PIXEL)
+    tasks, provenance = _tasks(videos.sources, synthesizer), _provenance(source, synthesizer, details)
+    is_code = isinstance(synthesizer.interpolator, Code)
+    return write_dataset(output, Plan(provenance, tasks, [source], videos.total, memory, None, is_code))
 
 
 def synthesize_dataset(
@@ -189,7 +190,8 @@ def _plan(
         _BYTES_PER_PIXEL + _BYTES_PER_FRAME_PIXEL * len(sources[0].frames)
     )
     provenance = _provenance(reads[0], synthesizer, details | {"bits": sources[0].bits})
-    return Plan(provenance, _tasks(lambda: sources, synthesizer), reads, len(sources), memory)
+    is_code = isinstance(synthesizer.interpolator, Code)
+    return Plan(provenance, _tasks(lambda: sources, synthesizer), reads, len(sources), memory, None, is_code)
 
 
 def _tasks(

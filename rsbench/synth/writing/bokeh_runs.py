@@ -17,6 +17,7 @@ from rsbench.common.images.files import (
     write_image,
 )
 from rsbench.common.images.folders import find_photographs
+from rsbench.common.images.identity import picture_digests
 from rsbench.common.images.tensors import to_pixels
 from rsbench.common.outputs import write_atomic
 from rsbench.common.userfiles import parse_size
@@ -28,7 +29,6 @@ from rsbench.loaders.lenses import Lens
 from rsbench.synth.bokeh.cutouts import Cutout, cover, place, read_cutout, sort_images
 from rsbench.synth.bokeh.rendering import render_bokeh
 from rsbench.synth.parameters import sample_rng
-from rsbench.synth.writing.splits import picture_digests
 from rsbench.synth.writing.writer import Output, Plan, write_dataset
 
 # The lenses of BETD's training set, and the disparities seen in its samples.

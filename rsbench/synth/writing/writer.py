@@ -11,20 +11,14 @@ from typing import Any, Protocol
 
 from rsbench.common.files import digest_of
 from rsbench.common.images.files import look_alike, read_image
-from rsbench.common.journal import Journal
+from rsbench.common.images.identity import picture_digests
 from rsbench.common.outputs import exclusive
-from rsbench.common.ownership import (
-    Made,
-    check_folder,
-    check_same_inputs,
-    check_same_settings,
-    check_unclaimed,
-    origin_of,
-)
+from rsbench.common.ownership import check_folder, check_same_settings, origin_of
 from rsbench.common.parallel import parallel_map
 from rsbench.common.progress import progress_bar
 from rsbench.common.resources import check_memory, workers_that_fit
-from rsbench.errors import InputError, attempt, bullets, choose
+from rsbench.common.resuming import Made, Outputs, raise_faults
+from rsbench.errors import InputError, attempt, choose
 from rsbench.loaders.dataset import SPLIT_SPELLINGS, Role
 from rsbench.loaders.finding.generated import (
     CARD,
@@ -39,8 +33,9 @@ from rsbench.loaders.finding.generated import (
     write_entries,
     write_manifest,
 )
+from rsbench.loaders.finding.shares import share_out
 from rsbench.synth.writing.contact_sheet import SHEET_NAME, write_contact_sheet
-from rsbench.synth.writing.splits import picture_digests, refuse_shared_pictures, share_out
+from rsbench.synth.writing.splits import refuse_shared_pictures
 
 MAX_SAMPLES = 1_000_000
 _BYTES_PER_LISTED_SAMPLE = 6000
@@ -79,6 +74,7 @@ class Plan:
     total: int | None
     bytes_per_worker: int
     finish: Callable[[Path, Sequence[ListedSample]], None] | None = None
+    runs_users_code: bool = False
 
 
 @dataclass(frozen=True)
@@ -121,16 +117,11 @@ def write_dataset(output: Output, plan: Plan) -> dict[str, int]:
 
 class _Run:
     def __init__(self, output: Output, plan: Plan) -> None:
-        self._output, self._plan, self._root, self._origin = (
-            output,
-            plan,
-            output.folder,
-            origin_of(plan.reads),
-        )
+        self._output, self._plan, self._root, origin = output, plan, output.folder, origin_of(plan.reads)
         self._main = choose("split", SPLIT_SPELLINGS.get(output.split.lower(), output.split), SPLITS)
         self.splits = [*output.shares, self._main]
         self._journals = {
-            split: Journal(self._root / f".{split}-journal.jsonl", _Written) for split in SPLITS
+            split: Outputs(self._root / f".{split}-journal.jsonl", _Written, origin) for split in SPLITS
         }
         self._manifest = self._manifest_to_continue()
         self._record = SplitRecord(
@@ -151,57 +142,34 @@ class _Run:
             if self._is_started(split):
                 earlier = self._manifest.splits.get(split, self._record).provenance
                 check_same_settings(self._root, "samples made", earlier, self._record.provenance)
-            check_same_inputs(
-                self._journals[split],
-                self._origin,
-                lambda split=split: {task.id: task.key for task in self._tasks(split)},  # type: ignore[misc]
-                partial(self._comes_out_alike, split),
-            )
+            self._check_kept(split)
         others = [split for split in SPLITS if split not in self.splits and self._is_started(split)]
         if others or self._output.shares:
             stored = {split: self._stored_pictures(split) for split in others}
             refuse_shared_pictures(stored, {split: self._new_pictures(split) for split in self.splits})
 
     def write(self, split: str) -> int:
-        folder, journal, written, faults = self._root / split, self._journals[split], [], []
+        folder, journal, outcomes = self._root / split, self._journals[split], []
         self._note(
             split,
             self._manifest.splits[split]
             if self._is_started(split) and split in self._manifest.splits
             else self._record,
         )
+        jobs = (journal.claim(task.id, task.key, _paths(folder, task)) or task for task in self._tasks(split))
+        render, options = partial(attempt, partial(_render, folder)), self._output
         with (
             progress_bar(f"Synthesising {split}", self._totals[split]) as advance,
-            journal.recording() as keep,
+            journal.recording(),
+            closing(parallel_map(render, jobs, workers=options.workers, scheduler=options.scheduler)) as made,
         ):
-
-            def claimed() -> Iterator[Task | _Written]:
-                for task in self._tasks(split):
-                    paths, earlier = (
-                        [folder / name for name in task.files.values()],
-                        journal.entries.get(task.id),
-                    )
-                    if earlier and earlier.key == task.key and all(map(Path.is_file, paths)):
-                        yield earlier
-                    else:
-                        check_unclaimed(journal, task.id, paths)
-                        keep(_Written(id=task.id, key=""))
-                        yield task
-
-            render, options = partial(attempt, partial(_render, folder)), self._output
-            with closing(
-                parallel_map(render, claimed(), workers=options.workers, scheduler=options.scheduler)
-            ) as outcomes:
-                for outcome in outcomes:
-                    if isinstance(outcome, InputError):
-                        faults.append(str(outcome))
-                    else:
-                        keep(outcome.model_copy(update={"origin": self._origin}))
-                        written.append(outcome)
-                    advance(1)
-        if faults:
-            heading = "Fix or remove these, then run the command again; the rest is kept"
-            raise InputError(bullets(heading, list(dict.fromkeys(faults))))
+            for outcome in made:
+                if isinstance(outcome, _Written):
+                    journal.finish(outcome)
+                outcomes.append(outcome)
+                advance(1)
+        raise_faults(outcomes)
+        written = [one for one in outcomes if isinstance(one, _Written)]
         if not (entries := [one.entry for one in written if one.entry]):
             raise InputError(f"No scene is left for the {split} split. Give --out a new folder.")
         write_entries(folder, self._manifest.task, entries)
@@ -238,14 +206,15 @@ class _Run:
         check_same_settings(self._root, "samples made", earlier, current)
         return self._manifest
 
-    def _comes_out_alike(self, split: str, sample_id: str) -> bool:
-        task = next(task for task in self._tasks(split) if task.id == sample_id)
-        earlier = self._root / split / task.files["target"]
-        with TemporaryDirectory() as scratch:
-            task.write(again := Path(scratch, split))
-            return not earlier.exists() or look_alike(
-                read_image(again / task.files["target"]), read_image(earlier)
-            )
+    def _check_kept(self, split: str) -> None:
+        journal, folder = self._journals[split], self._root / split
+        journal.check_same_inputs(lambda: {task.id: task.key for task in self._tasks(split)})
+        tasks = self._tasks(split) if self._plan.runs_users_code and journal.entries else ()
+        if task := next((one for one in tasks if journal.kept(one.id, one.key, _paths(folder, one))), None):
+            with TemporaryDirectory() as scratch:
+                task.write(again := Path(scratch, split))
+                images = (read_image(place / task.files["input"]) for place in (again, folder))
+                journal.check_still_made(task.id, look_alike(*images))
 
     def _stored_pictures(self, split: str) -> dict[str, list[str]]:
         """Where the journal does not say what a sample was made from, its target shows it."""
@@ -270,6 +239,10 @@ class _Run:
             return task.id, [] if isinstance(found, InputError) else found
 
         return dict(parallel_map(pictures, self._tasks(split), workers=self._output.workers))
+
+
+def _paths(folder: Path, task: Task) -> list[Path]:
+    return [folder / name for name in task.files.values()]
 
 
 def _render(folder: Path, task: Task | _Written) -> _Written:
