@@ -1,5 +1,6 @@
 """The `rsbench` command, and how failures reach the user."""
 
+import atexit
 import errno
 import gc
 import io
@@ -63,6 +64,8 @@ def main() -> None:
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     # Imports and result files make many objects and hardly any cycles, so look for those less often.
     gc.set_threshold(50_000)
+    # Looking for them among Numba's and PyTorch's objects would add a quarter of a second to the exit.
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -13,19 +13,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from rsbench.common.parallel import in_worker
-
 _LEAST_BYTES, _MOST_BYTES, _MOST_KEPT = 2**20, 2**27, 12
 _ALIGNMENT = 64
 _thread = threading.local()
 
 
+def reuse_on_this_thread() -> None:
+    """For a thread that ends with its job, and so gives the memory back."""
+    _thread.free = []
+
+
 def empty(shape: Sequence[int], dtype: DTypeLike) -> NDArray[Any]:
     """Like `np.empty`. The memory is free again once the array and all its views are gone."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    if not (_LEAST_BYTES <= size <= _MOST_BYTES and in_worker()):
+    if (free := getattr(_thread, "free", None)) is None or not _LEAST_BYTES <= size <= _MOST_BYTES:
         return np.empty(shape, dtype)
-    free = vars(_thread).setdefault("free", [])
     index = next((at for at, block in enumerate(free) if size <= len(block) <= 1.25 * size), None)
     if index is None:
         whole = np.empty(size + _ALIGNMENT, np.uint8)

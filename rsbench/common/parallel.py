@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeVar
 
+from rsbench.common.buffers import reuse_on_this_thread
 from rsbench.common.library_settings import (
     one_opencv_thread,
     pin_torch_thread,
@@ -27,12 +28,6 @@ _Pool = tuple[Callable[..., Any], int]
 
 MAX_WORKERS = 1024
 _QUEUED_PER_WORKER = 4
-WORKER_NAME = "rsbench"
-
-
-def in_worker() -> bool:
-    """Whether this thread is one of our pools'. What it keeps for itself is dropped when the pool ends."""
-    return threading.current_thread().name.startswith(f"{WORKER_NAME}_")
 
 
 def parallel_map(
@@ -66,6 +61,11 @@ def parallel_map(
                 stopping.set()
 
 
+def _start_worker(choose_gpu: Callable[[], None]) -> None:
+    choose_gpu()
+    reuse_on_this_thread()
+
+
 def _call_on_one_thread(function: Callable[[Item], Output], item: Item) -> Output:
     pin_torch_thread()
     with one_opencv_thread():
@@ -77,7 +77,7 @@ def _local_threads(workers: int) -> Iterator[_Pool]:
     settle_torch_threads()
     # OpenCV's count is global, and unsafe to change while another thread uses its pool.
     with one_opencv_thread():
-        executor = ThreadPoolExecutor(workers, WORKER_NAME, same_gpu_as_caller())
+        executor = ThreadPoolExecutor(workers, initializer=_start_worker, initargs=(same_gpu_as_caller(),))
         try:
             yield executor.submit, workers
         finally:

@@ -15,7 +15,7 @@ from rsbench.common.journal import JournalEntry
 from rsbench.errors import InputError
 from rsbench.loaders import Sample
 from rsbench.loaders.finding.own_pairs import DESCRIPTION_NAME
-from rsbench.scoring.jit.machine_code import SCORING_DIGEST
+from rsbench.scoring.jit import SCORING_DIGEST
 from rsbench.scoring.metrics import METRICS
 from rsbench.scoring.metrics.choosing import Choice, choose_metrics
 from rsbench.scoring.metrics.record import Metric, Options

@@ -20,11 +20,12 @@ import numpy as np
 
 from rsbench.baselines.networks.conditioning import Window
 from rsbench.baselines.training.training_set import TrainingSet
+from rsbench.common.buffers import reuse_on_this_thread
 from rsbench.common.images.identity import picture_digests
 from rsbench.common.images.levels import Pixels
 from rsbench.common.images.tensors import to_pixels, to_tensor
 from rsbench.common.library_settings import pin_torch_thread, settle_torch_threads
-from rsbench.common.parallel import WORKER_NAME, parallel_map
+from rsbench.common.parallel import parallel_map
 from rsbench.synth.parameters import sample_rng
 from rsbench.synth.sources.source import Decoded
 
@@ -100,7 +101,7 @@ class CropStream:
         rounds = (range(*ends) for ends in pairwise(chain([first], later_starts, [last])))
         stopping = threading.Event()
         settle_torch_threads()
-        with ThreadPoolExecutor(1, WORKER_NAME) as background:
+        with ThreadPoolExecutor(1, initializer=reuse_on_this_thread) as background:
             try:
                 coming = background.submit(self._cut_round, next(rounds), stopping)
                 for following in chain(rounds, [range(0)]):

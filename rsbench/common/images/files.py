@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rsbench.common.files import unreadable
-from rsbench.common.images.fast_png import encode_rgb
 from rsbench.common.images.folders import evenly_spaced
 from rsbench.common.images.formats import MAX_PIXELS, Header, decode, read_header
 from rsbench.common.images.levels import Pixels, bits_of_set, to_float
@@ -113,7 +112,10 @@ def decode_with_alpha(data: bytes, name: object, bits: int | None = None) -> tup
 def encode_image(pixels: Pixels, suffix: str = ".png", quality: int = 95) -> bytes:
     """Encode grey, RGB or RGBA levels in the format that the suffix names."""
     if suffix.lower() == ".png" and pixels.dtype == np.uint8 and pixels.shape[2:] == (3,):
-        return encode_rgb(pixels)
+        from kornia_rs.image import Image
+
+        # It holds the GIL, but takes a quarter of libpng's time.
+        return Image.frombuffer(np.ascontiguousarray(pixels)).encode("png", compress_level=1)
     import cv2
 
     if pixels.ndim == 3 and pixels.shape[2] > 1:

@@ -16,15 +16,15 @@ import imagecodecs
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
+from rsbench.common.buffers import empty
 from rsbench.common.files import PNG_START
-from rsbench.common.images.fast_png import decode_rgb
 from rsbench.common.images.heif import heif_pixels, is_heif, open_heif
 from rsbench.common.images.levels import FULL_PEAK, Pixels, stretch
 from rsbench.errors import InputError
 
 MAX_PIXELS = 80_000_000
 _FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "WEBP", "PPM", "AVIF")
-_HEAD_BYTES = 4096
+_HEAD_BYTES, _PNG_DEPTH = 4096, 24
 _PNG_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"eXIf")
 _PNG_TEXTS_WITH_ORIENTATION = (b"Raw profile type exif\0", b"XML:com.adobe.xmp\0\0")
 _TAG = ExifTags.Base
@@ -171,11 +171,12 @@ def _is_scaled_up(pixels: Pixels, peak: int) -> bool:
 
 
 def _pixels(image: Image.Image, data: bytes, peak: int, name: object) -> Pixels:
-    # Pillow would cut 16-bit colour to 8 bits, and takes half as long again over a PNG.
+    # Pillow would cut 16-bit colour to 8 bits.
     if image.format == "PNG":
-        is_ordinary = image.mode == "RGB" and peak == 255 and not image.has_transparency_data
-        found = decode_rgb(data, image.height, image.width) if is_ordinary and data[24] == 8 else None
-        pixels = imagecodecs.png_decode(data) if found is None else found
+        is_ordinary = image.mode == "RGB" and data[_PNG_DEPTH] == 8 and not image.has_transparency_data
+        pixels = imagecodecs.png_decode(
+            data, out=empty((*image.size[::-1], 3), np.uint8) if is_ordinary else None
+        )
     elif image.mode == "F":
         return np.zeros(1, np.float32)
     elif peak == 255:

@@ -33,7 +33,6 @@ from rsbench.loaders.dataset import (
 )
 from rsbench.loaders.finding.own_layout import Place, locate_pairs, locate_photographs
 from rsbench.loaders.finding.shares import share_out
-from rsbench.loaders.finding.sharp_only import refuse_blurred
 
 DESCRIPTION_NAME, METADATA_NAME = "rsbench.toml", "metadata.csv"
 _ROLE_WORDS = re.compile(
@@ -80,6 +79,9 @@ def open_own_pairs(root: Path, name: str) -> tuple[Dataset, Splits] | None:
 
 def open_photographs(root: Path, name: str) -> tuple[Dataset, Splits] | None:
     """Sharp photographs, as a dataset of targets alone. None if there are none."""
+    # It decodes pictures, which listing a dataset otherwise needs no library for.
+    from rsbench.loaders.finding.sharp_only import refuse_blurred
+
     files = _pictures_in(root)
     found = _open(root, name, locate_photographs(root, files))
     refuse_blurred(root, list(filter(is_image_name, files)))

@@ -16,6 +16,8 @@ MAX_ITERATIONS = 100
 SETTLED_PIXELS = 0.005
 _JITTER_PIXELS = 0.04
 _JITTER_FROM_STEP = 12
+_LARGE_PIXELS, _ROW_STEP, _NEAR_PIXELS, _RESTING_PIXELS = 1_000_000, 3, 0.05, 0.01
+_SHORTCUT_STEPS, _MOST_WHOLE_STEPS = 25, 5
 _FAILED, _MOVING, _SETTLED = range(3)
 
 
@@ -34,23 +36,35 @@ def fit_homography(prediction: Array, target: Array) -> Fit:
 def fit_smoothed(image: Array, template: Array) -> Fit:
     """Align two planes of float32."""
     height, width = template.shape
-    warp, moments, path = np.eye(3), np.zeros((6, 6, 3, 3)), np.zeros((MAX_ITERATIONS + 1, 4, 2))
+    moments, path = np.zeros((6, 6, 3, 3)), np.zeros((MAX_ITERATIONS + 1, 4, 2))
     path[0] = (0, 0), (width - 1, 0), (0, height - 1), (width - 1, height - 1)
-    levels, count = (sampled_mean(image), sampled_mean(template)), np.zeros(1, np.int64)
-    add_up = accumulate.bound(image, template, warp, *levels, scratch(6, width), moments)
-    advance = _advance.bound(moments, np.empty((10, 10)), warp, path, count)
-    for iteration in range(1, MAX_ITERATIONS + 1):
-        count[0] = iteration
+    levels, row, system = (sampled_mean(image), sampled_mean(template)), scratch(6, width), np.empty((10, 10))
+
+    def step(warp: Array, iteration: int, row_step: int = 1) -> int:
         moments.fill(0)
-        add_up()
-        if (state := advance()) != _MOVING:
+        accumulate(image, template, warp, *levels, row_step, row, moments)
+        return _advance(moments, system, warp, path, iteration)
+
+    # Where the warp comes to rest does not depend on the way there, so a large picture takes its first steps
+    # by some of its rows. If it does not then rest soon, it starts again on OpenCV's very path.
+    warp, whole_steps = np.eye(3), 0
+    for iteration in range(1, _SHORTCUT_STEPS if template.size >= _LARGE_PIXELS else 0):
+        if step(warp, iteration, 1 if whole_steps else _ROW_STEP) == _FAILED:
+            break
+        moved = np.hypot(*(path[iteration] - path[iteration - 1]).T).max()
+        if whole_steps and moved < _RESTING_PIXELS:
+            return Fit(warp, iteration)
+        if (whole_steps := whole_steps + bool(whole_steps or moved < _NEAR_PIXELS)) > _MOST_WHOLE_STEPS:
+            break
+    warp = np.eye(3)
+    for iteration in range(1, MAX_ITERATIONS + 1):
+        if (state := step(warp, iteration)) != _MOVING:
             break
     return Fit(None if state == _FAILED else warp, iteration)
 
 
 @kernel
-@part
-def _advance(moments: Array, system: Array, warp: Array, path: Array, count: Array) -> int:
+def _advance(moments: Array, system: Array, warp: Array, path: Array, count: int) -> int:
     """The forward-additive update of the eight free entries. It fails where OpenCV would give up."""
     # The last two rows and columns are the image's and the template's, without their means.
     size = len(system)  # Not a constant, as unrolled loops would take twice as long to compile.
@@ -78,8 +92,8 @@ def _advance(moments: Array, system: Array, warp: Array, path: Array, count: Arr
         x, y = path[0, corner, 0], path[0, corner, 1]
         for axis in range(2):
             place = warp[axis, 0] * x + warp[axis, 1] * y + warp[axis, 2]
-            path[count[0], corner, axis] = place / (warp[2, 0] * x + warp[2, 1] * y + 1)
-    return _MOVING + _has_settled(path, count[0]) if is_usable else _FAILED
+            path[count, corner, axis] = place / (warp[2, 0] * x + warp[2, 1] * y + 1)
+    return _MOVING + _has_settled(path, count) if is_usable else _FAILED
 
 
 @part
@@ -121,7 +135,6 @@ def _smoothed_grey(planes: Array) -> Array:
 
 
 @kernel
-@part
 def _smooth(planes: Array, rows: Array, columns: Array, ring: Array, grey: Array) -> int:
     """OpenCV's grey and its 5x5 Gaussian, whose own rounding differs from release to release."""
     height, width = grey.shape

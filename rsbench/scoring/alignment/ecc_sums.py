@@ -11,10 +11,11 @@ from rsbench.scoring.alignment.sampling import (
     next_run,
     offsets_at,
 )
-from rsbench.scoring.jit import Array, f32, kernel, part, prefetch_share, summing_part, u64
+from rsbench.scoring.jit import Array, f32, kernel, part, summing_part, u64
 
 # Rows of the scratch array: the Jacobian's three factors, then the images and the mask.
 _ALONG_X, _ALONG_Y, _ALONG_DEPTH, _IMAGE, _TEMPLATE, _INSIDE = range(6)
+_Three = tuple[float, float, float]
 
 
 @part
@@ -29,19 +30,19 @@ def product_of(moments: Array, i: int, j: int) -> float:
 
 
 @kernel
-@part
 def accumulate(
     image: Array,
     template: Array,
     warp: Array,
     image_level: float,
     template_level: float,
+    row_step: int,
     row: Array,
     moments: Array,
 ) -> int:
     """Along a row y is constant, so a row needs only the factors' products times 1, x and x squared."""
     height, width = template.shape
-    for y in range(height):
+    for y in range(row_step // 2, height, row_step):
         line, start, top = line_of(warp, y), 0, y
         while start < width:
             first, last, end, shift, top = next_run(line, start, y, height, width)
@@ -54,11 +55,8 @@ def accumulate(
                 _sample_border(image, template, line, x, y, top, shift, image_level, template_level, row)
                 x = last if x + 1 == first else x + 1
             start = end
-        for one in range(len(row) // 2):
-            prefetch_share(image, top + 4, one, 3)
-            _add_jacobian_products(row, one, y, moments)
-            prefetch_share(template, y + 1, one, 3)
-            _add_projections(row, u64(_IMAGE + one), y, moments)
+        _add_jacobian_products(row, y, moments)
+        _add_projections(row, y, moments)
     return 0
 
 
@@ -158,44 +156,57 @@ def _store(
 
 
 @summing_part
-def _add_jacobian_products(row: Array, one: int, y: int, moments: Array) -> None:
-    """A factor times itself and the next. The three factors so make all six pairs."""
-    other = u64((one + 1) % 3)
-    own = own_x = own_xx = mixed = mixed_x = mixed_xx = f32(0)
+def _add_jacobian_products(row: Array, y: int, moments: Array) -> None:
+    """All six pairs of the three factors."""
+    aa = ab = ac = bb = bc = cc = (f32(0), f32(0), f32(0))
     for column in range(row.shape[1]):
-        x, a, b = f32(np.int32(column)), row[u64(one), u64(column)], row[other, u64(column)]
-        ax, bx = a * x, b * x
-        own, own_x, own_xx = own + a * a, own_x + ax * a, own_xx + ax * ax
-        mixed, mixed_x, mixed_xx = mixed + a * b, mixed_x + ax * b, mixed_xx + ax * bx
-    _add(moments, u64(one), u64(one), y, own, own_x, own_xx)
-    _add(moments, min(u64(one), other), max(u64(one), other), y, mixed, mixed_x, mixed_xx)
+        at, x = u64(column), f32(np.int32(column))
+        a, b, c = row[_ALONG_X, at], row[_ALONG_Y, at], row[_ALONG_DEPTH, at]
+        aa, ab, ac = _with_product(aa, a, a, x), _with_product(ab, a, b, x), _with_product(ac, a, c, x)
+        bb, bc, cc = _with_product(bb, b, b, x), _with_product(bc, b, c, x), _with_product(cc, c, c, x)
+    for one, other, sums in ((0, 0, aa), (0, 1, ab), (0, 2, ac), (1, 1, bb), (1, 2, bc), (2, 2, cc)):
+        _add(moments, one, other, y, *sums)
 
 
 @summing_part
-def _add_projections(row: Array, other: int, y: int, moments: Array) -> None:
-    """One of the images or the mask: times each factor, and within the mask times itself and the next."""
-    a = ax = b = bx = c = cx = own = mixed = f32(0)
-    following = u64(_IMAGE) if other == u64(_INSIDE) else other + u64(1)
+def _with_product(sums: _Three, one: float, other: float, x: float) -> _Three:
+    """Times 1, x and x squared."""
+    return sums[0] + one * other, sums[1] + (one * x) * other, sums[2] + (one * x) * (other * x)
+
+
+@summing_part
+def _add_projections(row: Array, y: int, moments: Array) -> None:
+    """The two images and the mask: times each factor, and within the mask times each other."""
+    on_a = on_b = on_c = on_ax = on_bx = on_cx = own = mixed = (f32(0), f32(0), f32(0))
     for column in range(row.shape[1]):
-        at = u64(column)
-        value = row[other, at]
-        by_x, masked = value * f32(np.int32(column)), value * row[_INSIDE, at]
-        a, b, c = (
-            a + row[_ALONG_X, at] * value,
-            b + row[_ALONG_Y, at] * value,
-            c + row[_ALONG_DEPTH, at] * value,
+        at, x = u64(column), f32(np.int32(column))
+        a, b, c = row[_ALONG_X, at], row[_ALONG_Y, at], row[_ALONG_DEPTH, at]
+        image, template, inside = values = row[_IMAGE, at], row[_TEMPLATE, at], row[_INSIDE, at]
+        on_a, on_b, on_c = _plus(on_a, values, a), _plus(on_b, values, b), _plus(on_c, values, c)
+        on_ax, on_bx, on_cx = (
+            _plus(on_ax, values, a * x),
+            _plus(on_bx, values, b * x),
+            _plus(on_cx, values, c * x),
         )
-        ax, bx, cx = (
-            ax + row[_ALONG_X, at] * by_x,
-            bx + row[_ALONG_Y, at] * by_x,
-            cx + row[_ALONG_DEPTH, at] * by_x,
-        )
-        own, mixed = own + masked * value, mixed + masked * row[following, at]
-    _add(moments, u64(_ALONG_X), other, y, a, ax, f32(0))
-    _add(moments, u64(_ALONG_Y), other, y, b, bx, f32(0))
-    _add(moments, u64(_ALONG_DEPTH), other, y, c, cx, f32(0))
-    moments[other, other, 0, 0] += own
-    moments[min(other, following), max(other, following), 0, 0] += mixed
+        # The template is already masked.
+        masked = image * inside
+        own = own[0] + masked * image, own[1] + template * template, own[2] + inside
+        mixed = mixed[0] + masked * template, mixed[1] + template, mixed[2] + masked
+    for index in range(3):
+        other, following = _IMAGE + index, _IMAGE + (index + 1) % 3
+        for factor, plain, by_x in (
+            (_ALONG_X, on_a, on_ax),
+            (_ALONG_Y, on_b, on_bx),
+            (_ALONG_DEPTH, on_c, on_cx),
+        ):
+            _add(moments, factor, other, y, plain[index], by_x[index], f32(0))
+        moments[other, other, 0, 0] += own[index]
+        moments[min(other, following), max(other, following), 0, 0] += mixed[index]
+
+
+@summing_part
+def _plus(sums: _Three, values: _Three, factor: float) -> _Three:
+    return sums[0] + values[0] * factor, sums[1] + values[1] * factor, sums[2] + values[2] * factor
 
 
 @part

@@ -57,12 +57,13 @@ def resample(
     limits = (-np.inf, np.inf) if ceiling is None else (0.0, float(ceiling))
     warped, masked = empty(target.shape, np.float32), empty(target.shape, target.dtype)
     masked[:], valid = target, empty(target.shape[1:], np.uint8)
-    _resample(prediction, gain, *limits, scratch(8, target.shape[2]), warped, masked, valid, warp)
+    _resample(
+        prediction, f32(gain), *map(f32, limits), scratch(8, target.shape[2]), warped, masked, valid, warp
+    )
     return warped, masked, valid.view(bool)
 
 
 @kernel
-@part
 def _least_squares_gain(prediction: Array, target: Array) -> float:
     products = squares = 0.0
     for y in range(len(prediction)):
@@ -81,7 +82,6 @@ def _row_products(prediction: Array, target: Array, y: int) -> tuple[float, floa
 
 
 @kernel
-@part
 def _resample(
     source: Array,
     gain: float,

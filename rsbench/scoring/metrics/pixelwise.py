@@ -5,7 +5,7 @@ import math
 import cv2
 import numpy as np
 
-from rsbench.scoring.jit import Array, f32, kernel, part, summing_part, u64
+from rsbench.scoring.jit import Array, f32, kernel, summing_part, u64
 from rsbench.scoring.metrics.record import Compared
 
 _LUMA_WEIGHTS = (65.481, 128.553, 24.966)
@@ -50,7 +50,6 @@ def _decibels(prediction: Array, target: Array, peak: float, region: Array | Non
 
 
 @kernel
-@part
 def _squared_error(prediction: Array, target: Array, region: Array) -> float:
     total = 0.0
     for y in range(target.shape[1]):

@@ -16,7 +16,6 @@ from rsbench.scoring.jit import (
     kernel,
     padded_indices,
     part,
-    prefetch_share,
     sampled_mean,
     scratch,
     u64,
@@ -75,7 +74,14 @@ def ssim_map(
     # Twice the usual constants, as every other term is doubled in the kernel's form.
     constants = 2 * (k1 * peak) ** 2, 2 * (0.03 * peak) ** 2 / window.covariance_scale, level, 1 / channels
     buffers = scratch(channels, _SIZE, 2, width), scratch(4, width + LANES), scratch(channels, 4, width)
-    _ssim_rows(prediction, target, constants, *_window_layout(window, height, width), *buffers, similarity)
+    _ssim_rows(
+        prediction,
+        target,
+        tuple(map(f32, constants)),
+        *_window_layout(window, height, width),
+        *buffers,
+        similarity,
+    )
     return similarity
 
 
@@ -87,7 +93,7 @@ def _window_layout(window: SsimWindow, height: int, width: int) -> tuple[Taps, A
     mixing = np.zeros((3, 3) if window.spans_channels else (1, 1), f32)
     for channel, weights in enumerate(mixing):
         np.add.at(weights, np.arange(channel - _RADIUS, channel + _RADIUS + 1).clip(0, len(mixing) - 1), taps)
-    return tuple(taps[_RADIUS:].tolist()), rows, columns, mixing
+    return tuple(map(f32, taps[_RADIUS:])), rows, columns, mixing
 
 
 def mean_over(values: Array, region: Array | None = None, border: int = 0) -> float:
@@ -96,7 +102,6 @@ def mean_over(values: Array, region: Array | None = None, border: int = 0) -> fl
 
 
 @kernel
-@part
 def _ssim_rows(
     prediction: Array,
     target: Array,
@@ -121,11 +126,7 @@ def _ssim_rows(
         for channel in range(channels):
             own = u64(channel)
             _sum_and_difference(prediction, target, own, y, constants[2], ring, slot)
-            following = channel * target.shape[1] + np.int64(y) + 1
-            prefetch_share(prediction, following, 0, 2)
             _filter_down(ring, own, slot, taps, padded)
-            prefetch_share(prediction, following, 1, 2)
-            prefetch_share(target, following, 0, 1)
             _filter_across(padded, columns, taps, moments, own)
         for channel in range(channels if is_full else 0):
             if is_mixed:

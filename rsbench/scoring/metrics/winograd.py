@@ -54,14 +54,13 @@ class ConvolutionWithRelu(nn.Conv2d):
             last = min(first + band, total)
             _transform(pixels, first, last, np.empty((6, 6, inputs), f32), tiles)
             for source, weights, result in zip(sources, self._place_weights, results, strict=True):
-                # On AMD's processors, oneDNN is twice as fast as the MKL behind `matmul`.
-                result.copy_(torch.mkldnn_convolution(source, weights, None, (0, 0), (1, 1), (1, 1), 1))
+                # A dilation changes nothing at 1x1, but PyTorch then picks oneDNN: on AMD, twice MKL's speed.
+                result.copy_(nn.functional.conv2d(source, weights, dilation=2))
             _transform_back(products, first, last, bias, np.empty((4, 6, outputs), f32), convolved)
         return convolved
 
 
 @kernel
-@part
 def _transform(pixels: Array, first: int, last: int, half: Array, tiles: Array) -> int:
     height, width, channels = pixels.shape
     for tile in range(first, last):
@@ -102,7 +101,6 @@ def _transform(pixels: Array, first: int, last: int, half: Array, tiles: Array) 
 
 
 @kernel
-@part
 def _transform_back(products: Array, first: int, last: int, bias: Array, half: Array, pixels: Array) -> int:
     height, width, channels = pixels.shape
     for tile in range(first, last):
