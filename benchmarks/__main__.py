@@ -8,13 +8,17 @@ from importlib import import_module
 from pathlib import Path
 
 from benchmarks.rows import print_rows, unmeasured
-from benchmarks.timing import describe_machine
+from benchmarks.timing import PHOTOGRAPHS_VARIABLE, describe_machine
 
 SUITES = ("scoring", "loaders", "synthesis", "baselines", "own_work", "leaderboard", "scale")
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)}; default: all")
-suites = parser.parse_args().suites or SUITES
+parser.add_argument("--photographs", metavar="DIR", help="to make the inputs from; default: the demo's")
+arguments = parser.parse_args()
+suites = arguments.suites or SUITES
+if arguments.photographs:
+    os.environ[PHOTOGRAPHS_VARIABLE] = str(Path(arguments.photographs).absolute())
 if unknown := set(suites) - set(SUITES):
     parser.error(f"no suite {min(unknown)!r}")
 os.environ["HF_DATASETS_DISABLE_PROGRESS_BARS"] = "1"

@@ -4,7 +4,6 @@
 scikit-image 0.17.2. Its scores are kept between runs.
 """
 
-import csv
 import json
 import subprocess
 import sys
@@ -14,11 +13,14 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from benchmarks.timing import SAMPLES, print_table, work_folder
+from benchmarks.data import photograph
+from benchmarks.timing import print_table, work_folder
 from rsbench.scoring.pairs import score_pair
 from rsbench.scoring.protocols import PROTOCOLS
 
 KINDS = ("unchanged", "shifted", "dimmed", "dark", "clipped", "smeared", "rolled", "warped", "nearly perfect")
+# How many pairs, and their least and most height and width.
+SETS = {"1920x1200": (54, (1200, 1920), (1200, 1920)), "crops": (108, (200, 200), (800, 800))}
 _ORACLE = (
     "import json, sys, numpy; from benchmarks.official_recipe import official_scores;"
     "print(json.dumps(official_scores(*numpy.load(sys.argv[1]))))"
@@ -56,20 +58,19 @@ def altered(
     return [prediction, target]
 
 
-def pairs(cropped: bool) -> Iterator[np.ndarray]:
-    with (SAMPLES.parent / "golden/aligned-scores.csv").open() as file:
-        rows = [row for row in csv.DictReader(file) if "realblur-1" not in row["target"]]
-    rng = np.random.default_rng(int(not cropped))
-    for index in range(180 if cropped else 90):
+def pairs(count: int, least: tuple[int, int], most: tuple[int, int]) -> Iterator[np.ndarray]:
+    rng = np.random.default_rng(count)
+    for index in range(count):
         images = (
-            cv2.imread(str(SAMPLES.parent / rows[index % 10][role])) for role in ("prediction", "target")
+            photograph(index // len(KINDS), "blur" if index % 4 == 3 else "restored"),
+            photograph(index // len(KINDS)),
         )
-        pair = np.stack(altered(KINDS[index // 10 % 9], *(image.astype(np.float32) for image in images), rng))
-        if cropped:
-            height, width = rng.integers(200, 400, 2) if index < 90 else rng.integers(450, 600, 2)
-            top, left = rng.integers(0, pair.shape[1] - height), rng.integers(0, pair.shape[2] - width)
-            pair = pair[:, top : top + height, left : left + width]
-        yield np.ascontiguousarray(pair[..., ::-1].clip(0, 255).round().astype(np.uint8))
+        pair = np.stack(
+            altered(KINDS[index % len(KINDS)], *(image.astype(np.float32) for image in images), rng)
+        )
+        height, width = rng.integers(least, most, endpoint=True)
+        top, left = rng.integers([pair.shape[1] - height, pair.shape[2] - width], endpoint=True)
+        yield pair[:, top : top + height, left : left + width].clip(0, 255).round().astype(np.uint8)
 
 
 def official(pair: np.ndarray, kept: Path, old_python: str) -> list[float]:
@@ -81,9 +82,9 @@ def official(pair: np.ndarray, kept: Path, old_python: str) -> list[float]:
 
 def main(old_python: str) -> None:
     rows = []
-    for name, cropped in (("whole", False), ("crops", True)):
+    for name, shape in SETS.items():
         gaps = []
-        for index, pair in enumerate(pairs(cropped)):
+        for index, pair in enumerate(pairs(*shape)):
             ours = score_pair(*pair, PROTOCOLS["rsblur"])
             theirs = official(pair, work_folder("agreement") / f"{name}-{index}.json", old_python)
             gaps.append(np.subtract((ours.psnr, ours.ssim), theirs))

@@ -1,31 +1,61 @@
-"""Full-size inputs for the benchmarks, enlarged from real photographs."""
+"""Full-size inputs for the benchmarks, made from any photographs."""
 
-import sys
 from collections import deque
 from collections.abc import Callable, Iterable
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
 
-from benchmarks.timing import SAMPLES, best_seconds, work_folder
+from benchmarks.timing import best_seconds, photographs, work_folder
 from rsbench.common.images.files import read_image
+from rsbench.common.images.levels import to_eight_bit
 from rsbench.common.outputs import write_atomic
 from rsbench.common.parallel import parallel_map
 from rsbench.loaders import get_dataset
+from rsbench.synth.blur.kernels import shake_kernel
+from tests.synth.test_calibration import write_dng
 from tests.trees import official_paths
 
 WIDTH, HEIGHT = 1920, 1200
 
 
+@lru_cache(maxsize=32)
+def photograph(index: int, kind: str = "sharp") -> np.ndarray:
+    """At full size: enlarged at most twice, and mirrored from there. Also as `blur`, or as if `restored`."""
+    paths = photographs()
+    image = to_eight_bit(read_image(paths[index % len(paths)]))
+    scale = min(2, max(HEIGHT / image.shape[0], WIDTH / image.shape[1]))
+    image = cv2.resize(image, None, fx=scale, fy=scale, interpolation=cv2.INTER_CUBIC)[:HEIGHT, :WIDTH]
+    image = np.pad(image, ((0, HEIGHT - image.shape[0]), (0, WIDTH - image.shape[1]), (0, 0)), "reflect")
+    return (
+        image
+        if kind == "sharp"
+        else cv2.filter2D(image, -1, shake_kernel(25 if kind == "blur" else 7, index))
+    )
+
+
 @cache
-def enlarged(pair: str, name: str) -> np.ndarray:
-    if not SAMPLES.is_dir():
-        sys.exit(f"The benchmarks need the sample photographs in {SAMPLES}.")
-    image = read_image(SAMPLES / "pairs" / pair / f"{name}.png")
-    return cv2.resize(image, (WIDTH, HEIGHT), interpolation=cv2.INTER_CUBIC)
+def cutout_folder() -> Path:
+    """A background, and a subject with an oval matte."""
+    folder, matte = work_folder("cutout"), np.zeros((HEIGHT, WIDTH, 3), np.uint8)
+    cv2.ellipse(matte, (WIDTH // 2, HEIGHT), (WIDTH // 4, HEIGHT * 3 // 4), 0, 0, 360, (255, 255, 255), -1)
+    images = {
+        "scene": photograph(2),
+        "subject": photograph(0),
+        "subject.alpha": cv2.GaussianBlur(matte, (0, 0), 3),
+    }
+    for name, image in images.items():
+        write_rgb(folder / f"{name}.png", image)
+    return folder
+
+
+@cache
+def raw_file() -> Path:
+    write_dng(path := work_folder("raw") / "card.dng", 0.3, 0)
+    return path
 
 
 def with_sensor_noise(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -39,12 +69,8 @@ def make_pair(index: int) -> tuple[np.ndarray, np.ndarray]:
     """(prediction, target): three restorations to each blurred input, its corners moved 0.5 to 3 px."""
     rng = np.random.default_rng(index)
     kind = "blur" if index % 4 == 3 else "restored"
-    # realblur-1 never settles; it is timed on its own.
-    pairs = sorted(
-        p.parent.name for p in SAMPLES.glob(f"pairs/*/{kind}.png") if p.parent.name != "realblur-1"
-    )
-    pair = pairs[rng.integers(len(pairs))] if pairs else ""
-    prediction, target = enlarged(pair, kind), enlarged(pair, "sharp")
+    chosen = int(rng.integers(len(photographs())))
+    prediction, target = photograph(chosen, kind), photograph(chosen)
     corners = np.array([[0, 0], [WIDTH, 0], [0, HEIGHT], [WIDTH, HEIGHT]], np.float32)
     angles, lengths = rng.uniform(0, 2 * np.pi, 4), rng.uniform(0.5, 3, (4, 1))
     moved = corners + (lengths * np.stack([np.cos(angles), np.sin(angles)], 1)).astype(np.float32)
@@ -82,7 +108,7 @@ def linked_rsblur(folder: Path, split: str, count: int, frames: bool = False, fi
     """Full-size samples in RSBlur's layout, and predictions, as links to 100 distinct pairs."""
     pairs = write_pairs(work_folder("scoring"), 100)
     if not (mask := work_folder("scoring") / "mask.png").exists():
-        write_rgb(mask, cv2.blur(saturated(enlarged("gopro-1", "sharp")), (9, 3)))
+        write_rgb(mask, cv2.blur(saturated(photograph(0)), (9, 3)))
     for index, sample in enumerate(get_dataset("rsblur").official_samples()[split][:count], first_pair):
         blur, sharp = pairs[index % len(pairs)]
         sources = {"input": blur, "base_blur": blur, "target": sharp, "mask": mask}
@@ -99,9 +125,9 @@ def linked_rsblur(folder: Path, split: str, count: int, frames: bool = False, fi
 def small_rsblur() -> Path:
     """One training and one test sample of 256x256, with the test sample's prediction."""
     folder = work_folder("small-rsblur")
-    for split, pair in (("train", "gopro-2"), ("test", "gopro-1")):
+    for index, split in enumerate(("train", "test")):
         sample_id = get_dataset("rsblur").official_samples()[split][0].id
-        blur, sharp = (enlarged(pair, name)[500:756, 800:1056] for name in ("blur", "sharp"))
+        blur, sharp = (photograph(index, name)[500:756, 800:1056] for name in ("blur", "sharp"))
         images = {"input": blur, "base_blur": blur, "target": sharp, "mask": saturated(sharp)}
         for role, path in official_paths("rsblur", sample_id).items():
             write_rgb(folder / path, images[role])

@@ -7,26 +7,12 @@ import shutil
 import sys
 from pathlib import Path
 
-import skimage.data
-
-from benchmarks.timing import SAMPLES, print_table, run_rsbench, work_folder
+from benchmarks.data import cutout_folder
+from benchmarks.timing import photographs, print_table, run_rsbench, work_folder
 from rsbench.scoring import Result
 
-_BUNDLED = Path(skimage.data.data_dir)
-PHOTOGRAPHS = {
-    "train": [
-        *(_BUNDLED / name for name in ("astronaut.png", "rocket.jpg", "motorcycle_left.png", "ihc.png")),
-        *(
-            SAMPLES / "pairs" / name / "sharp.png"
-            for name in ("gopro-1", "gopro-2", "goproavg-1", "goproavg-8")
-        ),
-        *(SAMPLES / "pairs" / name / "sharp.png" for name in ("realblur-j-1", "realblur-j-2", "realblur-1")),
-    ],
-    "test": [
-        *(_BUNDLED / name for name in ("chelsea.png", "coffee.png")),
-        *(SAMPLES / "pairs" / name / "sharp.png" for name in ("goproavg-5", "realblur-j-4")),
-    ],
-}
+_ALL = photographs()
+PHOTOGRAPHS = {"train": [path for index, path in enumerate(_ALL) if index % 4 != 1], "test": _ALL[1::4]}
 _SMALL = "crop=64 batch_size=8 crops_per_decode=32 learning_rate=1e-3 schedule=cosine warmup_share=0.02"
 # Networks this small cannot learn GoPro_U's longest shakes in minutes.
 VARIANTS = {
@@ -63,7 +49,7 @@ def make_data(folder: Path, kind: str) -> None:
             ]
             # Stopping down and opening up; telling two fast lenses apart takes far longer to learn.
             options += ["--lens", "Sony50mmf16.0BS", "--lens", "Canon50mmf1.4BS"]
-            run_rsbench("synth", "bokeh", SAMPLES / "matte", *options)
+            run_rsbench("synth", "bokeh", cutout_folder(), *options)
         else:
             variant = folder / f"{'full' if (kind, split) == ('srgb', 'test') else kind}.toml"
             variant.write_text(VARIANTS[variant.stem])

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from unittest import mock
 
+import cv2
 import lpips
 import numpy as np
 import torch
@@ -16,7 +17,7 @@ from torchmetrics.functional.image.dists import DISTSNetwork
 from torchvision.models import VGG16_Weights, vgg16
 
 import rsbench
-from benchmarks.data import enlarged, read_rgb, seconds_on_all_cores, small_rsblur, write_pairs
+from benchmarks.data import photograph, read_rgb, seconds_on_all_cores, small_rsblur, write_pairs
 from benchmarks.official_recipe import official_scores
 from benchmarks.rows import Row, floor_row, start_up_row
 from benchmarks.timing import best_run, best_seconds, run_rsbench, work_folder
@@ -94,7 +95,7 @@ def aligned_rows(
     images = Result.load(folder / "result.json").images
     gaps = np.abs(np.sort(official, axis=0) - np.sort([(i.psnr, i.ssim) for i in images[: len(few)]], axis=0))
     iterations = [image.iterations for image in images]
-    drifting = enlarged("realblur-1", "blur"), enlarged("realblur-1", "sharp")
+    drifting = cv2.blur(photograph(0), (151, 9)), photograph(0)
     score_drifting = partial(score_pair, *drifting, PROTOCOLS["rsblur"])
     print(f"\nLargest difference from the recipe: {gaps[:, 0].max():.5f} dB, {gaps[:, 1].max():.6f} SSIM")
     print(
@@ -127,7 +128,7 @@ def small_rows(scratch: Path) -> Iterator[Row]:
     options = ["--preds", root / "preds", "--root", root, "--allow-partial"]
     for flags in ([], ["--explain"]):
         run = best_run("evaluate", *options, *flags, cwd=scratch)
-        yield start_up_row(" ".join(["evaluate", *flags]), given, run, "llvmlite.binding, cv2, pydantic")
+        yield start_up_row(" ".join(["evaluate", *flags]), given, run, "numba, cv2, pydantic")
     pair = (
         next((root / "preds").iterdir()),
         open_dataset(root=root).split().having("target")[0].files["target"],
@@ -172,7 +173,6 @@ def perceptual_rows(scratch: Path, pairs: Sequence[Pair]) -> Iterator[Row]:
         def ours(*images: np.ndarray, metrics: Sequence[Metric] = metrics) -> float:
             return score_pair(*images, PROTOCOLS["plain"], metrics)["lpips"]
 
-        # Large enough for the kernels that whole images use.
         for warm_up in (ours, theirs):
             warm_up(*np.zeros((2, 512, 512, 3), np.uint8))
         own, other = seconds_per_pair(ours, pairs[:count]), seconds_per_pair(theirs, pairs[:count])

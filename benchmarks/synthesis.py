@@ -12,8 +12,10 @@ from torch import Tensor
 
 import rsbench
 from benchmarks.data import (
-    enlarged,
+    cutout_folder,
     linked_rsblur,
+    photograph,
+    raw_file,
     read_rgb,
     seconds_on_all_cores,
     small_rsblur,
@@ -22,7 +24,6 @@ from benchmarks.plain_exposure import plain_average, plain_bokeh, plain_shake
 from benchmarks.rows import Row, floor_row, start_up_row, toml_row
 from benchmarks.stepwise_synthesis import compact, stepwise
 from benchmarks.timing import (
-    SAMPLES,
     best_run,
     best_seconds,
     run_rsbench,
@@ -63,7 +64,7 @@ def plain_pair(camera: Callable[..., Tensor], blur: Tensor, mask: Tensor) -> tup
 
 
 def camera_rows() -> Iterator[Row]:
-    frame = enlarged("gopro-1", "blur")
+    frame = photograph(0, "blur")
     crop = frame[500:764, 800:1064].copy()
     cases = {
         "264x264, by day": crop,
@@ -87,11 +88,11 @@ def camera_rows() -> Iterator[Row]:
 
 
 def exposure_rows() -> Iterator[Row]:
-    photograph, kernel = enlarged("gopro-1", "sharp"), shake_kernel(29, 0)
-    clip = np.stack([read_rgb(path) for path in sorted((SAMPLES / "sequence").glob("*.png"))])
-    matte = cv2.imread(str(SAMPLES / "matte/alpha.png"), cv2.IMREAD_GRAYSCALE)
+    picture, kernel = photograph(0), shake_kernel(29, 0)
+    clip = np.stack([np.roll(picture, 3 * step, 1)[:720, :1280] for step in range(9)])
+    matte = cv2.imread(str(cutout_folder() / "subject.alpha.png"), cv2.IMREAD_GRAYSCALE)
     for size, part, repeats in (("small", np.s_[300:564, 800:1064], 5), ("large", np.s_[:, :], 1)):
-        image, frames = photograph[part].copy(), clip[(slice(None), *part)].copy()
+        image, frames = picture[part].copy(), clip[(slice(None), *part)].copy()
         layers = image, image[::-1].copy(), cv2.resize(matte, image.shape[1::-1])
         calls = {
             "from_image()": (
@@ -122,7 +123,7 @@ def exposure_rows() -> Iterator[Row]:
 def write_video(path: Path, frames: int) -> None:
     writer = cv2.VideoWriter(str(path), cv2.VideoWriter_fourcc(*"MJPG"), 240, (640, 360))
     for index in range(frames):
-        writer.write(np.roll(enlarged("gopro-1", "sharp")[:360], 2 * index, 1)[:, :640].copy())
+        writer.write(np.roll(photograph(0)[:360], 2 * index, 1)[:, :640].copy())
     writer.release()
 
 
@@ -133,13 +134,13 @@ def small_command_rows(scratch: Path) -> Iterator[Row]:
         "images": ("1 of 256x256", [root / "preds"]),
         "dataset": ("1 of 256x256", ["rsblur", "--root", root]),
         "frames": ("9 of 640x360", [scratch / "short.avi"]),
-        "bokeh": ("1 pair of 256x256", [SAMPLES / "matte", "--count", 1, "--size", "256x256"]),
+        "bokeh": ("1 pair of 256x256", [cutout_folder(), "--count", 1, "--size", "256x256"]),
     }
     for verb, (given, words) in commands.items():
         yield start_up_row(
             f"synth {verb}", given, best_run("synth", verb, *words, "--out", "out", cwd=scratch), _IMPORTS
         )
-    camera = best_run("synth", "camera", SAMPLES / "raw/colorchart.dng", cwd=scratch)
+    camera = best_run("synth", "camera", raw_file(), cwd=scratch)
     yield start_up_row("synth camera", "1 RAW file", camera, "pydantic, rawpy")
     yield start_up_row("synth variants", "", best_run("synth", "variants", cwd=scratch), "pydantic")
 
@@ -163,9 +164,9 @@ def large_command_rows(scratch: Path) -> Iterator[Row]:
         write_plain(scratch, *plain_average(clip), clip[4])
 
     def bokeh(index: int) -> None:
-        names = ("image", "foreground", "alpha")
+        names = ("scene", "subject", "subject.alpha")
         scene, subject, matte = (
-            cv2.resize(read_rgb(SAMPLES / f"matte/{name}.png"), (1920, 1440)) for name in names
+            cv2.resize(read_rgb(cutout_folder() / f"{name}.png"), (1920, 1440)) for name in names
         )
         cv2.imwrite(str(scratch / f"{index}.png"), matte[..., 0])
         for lens in _LENSES:
@@ -183,7 +184,7 @@ def large_command_rows(scratch: Path) -> Iterator[Row]:
             range(4),
             _BOKEH_PAIRS,
             f"{_BOKEH_PAIRS} pairs of 1920x1440",
-            [SAMPLES / "matte", "--count", _BOKEH_PAIRS],
+            [cutout_folder(), "--count", _BOKEH_PAIRS],
         ),
     ):
         run = run_rsbench("synth", peer.__name__, *words, "--out", scratch / peer.__name__)
@@ -206,7 +207,7 @@ def large_command_rows(scratch: Path) -> Iterator[Row]:
             best_seconds(by_hand),
         )
 
-    raws = [SAMPLES / "raw/colorchart.dng"] * _RAW_FILES
+    raws = [raw_file()] * _RAW_FILES
     run = run_rsbench("synth", "camera", *raws, "--out", scratch / "camera.toml")
     reading = best_seconds(lambda: [rawpy.imread(str(path)).raw_image.size for path in raws], 1)
     yield floor_row(

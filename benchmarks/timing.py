@@ -14,9 +14,21 @@ from functools import cache
 from pathlib import Path
 
 import psutil
+import skimage.data
 from tabulate import tabulate
 
-SAMPLES = Path(__file__).resolve().parents[2] / "shared" / "samples"
+from rsbench.common.files import digest_of
+from rsbench.common.images.folders import find_photographs
+from rsbench.workflows.demo import PHOTOGRAPHS
+
+PHOTOGRAPHS_VARIABLE = "RSBENCH_PHOTOGRAPHS"
+
+
+def photographs() -> list[Path]:
+    """What every input is made from: the folder that the variable names, or else the demo's photographs."""
+    if folder := os.environ.get(PHOTOGRAPHS_VARIABLE):
+        return list(find_photographs(Path(folder).absolute()).values())
+    return [Path(skimage.data.data_dir, name) for name in PHOTOGRAPHS]
 
 
 @dataclass(frozen=True)
@@ -86,7 +98,7 @@ def describe_machine() -> str:
 
 def work_folder(name: str) -> Path:
     """Where a benchmark keeps its generated inputs between runs."""
-    folder = Path(tempfile.gettempdir()) / "rsbench-benchmarks" / name
+    folder = Path(tempfile.gettempdir()) / "rsbench-benchmarks" / digest_of(photographs())[:8] / name
     folder.mkdir(parents=True, exist_ok=True)
     return folder
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import rsbench
 from rsbench.baselines import load_recipe
-from rsbench.baselines.training.recipe import parse_changes
+from rsbench.cli.assignments import parse_changes
 from rsbench.common.images.files import write_image
 from rsbench.leaderboard.report.comparison import comparison_tables
 from rsbench.leaderboard.site import show

@@ -1,5 +1,6 @@
 """rsbench leaves a program's global settings as it found them, and stays within its limits."""
 
+import graphlib
 import logging
 import os
 import subprocess
@@ -106,3 +107,11 @@ def test_work_that_cannot_fit_is_refused_at_once(cli, tmp_path, monkeypatch):
     ):
         assert "GB of memory" in cli(*command.split()).err
     assert not (tmp_path / "out").exists()
+
+
+def test_no_import_runs_in_a_circle():
+    graph = pytest.importorskip("grimp").build_graph(
+        "rsbench", cache_dir=None, exclude_type_checking_imports=True
+    )
+    imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
+    assert len(list(graphlib.TopologicalSorter(imports).static_order())) > 150

@@ -6,14 +6,12 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-import psutil
 import pytest
 import tifffile
 from PIL import Image, ImageOps
 
 from rsbench import InputError
 from rsbench.common.buffers import empty
-from rsbench.common.images import fast_png
 from rsbench.common.images.files import (
     decode_image,
     decode_mask,
@@ -131,29 +129,6 @@ def test_a_name_that_is_not_utf_8_is_named(tmp_path):
         list_images(tmp_path)
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has the processes")
-def test_workers_decode_large_pngs_alike_through_processes_that_end_with_them(monkeypatch):
-    monkeypatch.setattr(fast_png, "_PIXELS_BEFORE_A_PROCESS", 0)
-    pictures = list(np.random.default_rng(0).integers(0, 256, (4, 320, 330, 3), np.uint8))
-    files = [encode_image(picture) for picture in pictures]
-    flipped = bytearray(files[0])
-    flipped[5000] ^= 1
-    before, seen = set(psutil.Process().children()), set()
-
-    def decode(data):
-        outcome = attempt(lambda data: decode_image(data, "x.png"), data)
-        seen.update(set(psutil.Process().children()) - before)
-        if data is files[2]:
-            for child in seen:
-                child.kill()
-        return outcome
-
-    cut, changed, *decoded = parallel_map(decode, [files[0][:-900], bytes(flipped), *files], workers=1)
-    np.testing.assert_array_equal(decoded, pictures)
-    assert all("x.png: damaged" in str(outcome) for outcome in (cut, changed))
-    assert (len(seen), set(psutil.Process().children())) == (1, before)
-
-
 def test_a_workers_memory_is_used_again_only_when_no_view_is_left():
     def addresses(_):
         view = empty((1024, 1024), np.uint8)[5:].T
@@ -166,8 +141,18 @@ def test_a_workers_memory_is_used_again_only_when_no_view_is_left():
     assert first == third != second
 
 
-def test_a_png_has_the_same_bytes_from_any_thread_and_opens_elsewhere(monkeypatch):
-    monkeypatch.setattr(fast_png, "_PIXELS_BEFORE_A_PROCESS", 0)
+def test_a_damaged_png_is_refused_on_any_thread():
+    whole = encode_image(texture(0, 700, 700))
+    flipped, wrong_checksum = bytearray(whole), bytearray(whole)
+    flipped[5000] ^= 1
+    wrong_checksum[-13] ^= 1
+    files = [whole[:-900], bytes(flipped), bytes(wrong_checksum)]
+    for run in (map, parallel_map):
+        outcomes = run(lambda data: attempt(lambda data: decode_image(data, "x.png"), data), files)
+        assert ["x.png: damaged" in str(outcome) for outcome in outcomes] == [True] * 3
+
+
+def test_a_png_has_the_same_bytes_from_any_thread_and_opens_elsewhere():
     noise = np.random.default_rng(0).integers(0, 256, (700, 330, 3), np.uint8)
     pictures = [
         noise[::2, ::-1],

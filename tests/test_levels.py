@@ -76,7 +76,7 @@ def test_low_bits_must_be_stated_and_then_score_as_full_range_does(tmp_path, cli
     expected = pytest.approx(rsbench.score(blurred(PICTURE), PICTURE, "plain").psnr, abs=0.01)
     assert Result.load(tmp_path / "r.json").summary["all"].psnr == expected
     assert "no pictures" not in cli("report", "r.json", "--out", "report").err
-    with pytest.raises(rsbench.InputError, match="--bits"):
+    with pytest.raises(rsbench.InputError, match="`bits="):
         rsbench.evaluate({"a": prediction}, targets=tmp_path / "targets")
     assert (
         rsbench.evaluate({"a": prediction}, targets=tmp_path / "targets", bits=bits).images[0].psnr

@@ -35,9 +35,6 @@ _LONGEST_SIDE = 16384
 _TIMED_PASSES, _TIMED_SECONDS = 20, 3.0
 # Any lenses will do, as they do not change the work.
 _LENSES = (0.5, 1.0)
-_aten = torch.ops.aten
-_FFTS = (_aten._fft_r2c, _aten._fft_c2c, _aten._fft_c2r)
-_CPU_ATTENTION = _aten._scaled_dot_product_flash_attention_for_cpu
 
 
 class _Count(NamedTuple):
@@ -162,7 +159,12 @@ class _OuterCallsOnly(TorchDispatchMode):
     time.
     """
 
+    def __init__(self) -> None:
+        super().__init__()
+        self.operations: set[str] = set()
+
     def __torch_dispatch__(self, function: Any, types: Any, arguments: Any = (), options: Any = None) -> Any:
+        self.operations.add(str(function))
         tallies = [getattr(patched, "collector", []) for patched in (nn.functional.relu, torch.mm)]
         lengths = list(map(len, tallies))
         result = function(*arguments, **(options or {}))
@@ -174,13 +176,12 @@ class _OuterCallsOnly(TorchDispatchMode):
 def _count_pass(network: Network, device: torch.device, size: Size) -> _Count:
     from ptflops import get_model_complexity_info
 
-    unpriced = dict.fromkeys([*_FFTS, _CPU_ATTENTION], lambda *shapes, **options: 1)
     # ptflops prints a failure instead of raising it.
     with (
         redirect_stdout(printed := io.StringIO()),
         redirect_stderr(io.StringIO()),
-        FlopCounterMode(display=False, custom_mapping=unpriced) as counter,
-        _OuterCallsOnly(),
+        FlopCounterMode(display=False) as counter,
+        _OuterCallsOnly() as calls,
     ):
         macs, _ = get_model_complexity_info(
             _Pass(network),
@@ -193,8 +194,7 @@ def _count_pass(network: Network, device: torch.device, size: Size) -> _Count:
         raise InputError(
             f"MACs could not be counted: {printed.getvalue().strip().rpartition(' : ')[2][:300]}"
         )
-    operations = " ".join(map(str, counter.get_flop_counts().get("Global", ())))
-    return _Count(macs, counter.get_total_flops() // 2, operations)
+    return _Count(macs, counter.get_total_flops() // 2, " ".join(calls.operations))
 
 
 def _extrapolation(network: Network, device: torch.device) -> Callable[[Size], _Count]:

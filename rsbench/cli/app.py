@@ -12,7 +12,7 @@ import typer
 
 import rsbench
 from rsbench.cli import baselines, data, leaderboard, results, scoring, synth
-from rsbench.cli.spelling import as_flags
+from rsbench.cli.output import showing_the_log
 from rsbench.common.progress import notify
 
 # Plain help: Rich's takes longer to import than the rest of the command does.
@@ -68,6 +68,11 @@ def main() -> None:
     atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    with showing_the_log(app):
+        _run()
+
+
+def _run() -> None:
     try:
         app(prog_name="rsbench")
     except rsbench.InputError as error:
@@ -82,5 +87,5 @@ def main() -> None:
 
 
 def _fail(message: str) -> None:
-    notify(f"Error: {as_flags(message, typer.main.get_command(app), sys.argv[1:])}")
+    notify(f"Error: {message}")
     sys.exit(2)

@@ -3,6 +3,7 @@ from typing import Annotated, Any
 
 import typer
 
+from rsbench.cli.assignments import network_keywords, parse_changes
 from rsbench.cli.options import (
     Assignments,
     BitCount,
@@ -16,7 +17,7 @@ from rsbench.cli.options import (
     scoring_options,
     taking,
 )
-from rsbench.common.progress import say
+from rsbench.cli.output import say
 from rsbench.errors import counted
 
 commands = typer.Typer()
@@ -78,7 +79,6 @@ def _running_options(
 
 
 def _parsed(network: dict[str, Any]) -> dict[str, Any]:
-    from rsbench.baselines.training.recipe import network_keywords
 
     return network | {"network": network_keywords(network["network"] or ())}
 
@@ -107,7 +107,7 @@ def train(
 ) -> None:
     """Train a baseline, or your own network."""
     from rsbench.baselines.ranks import rank_and_count
-    from rsbench.baselines.training.recipe import load_recipe, parse_changes
+    from rsbench.baselines.training.recipe import load_recipe
     from rsbench.baselines.training.trainer import train
     from rsbench.common.files import shell_command
     from rsbench.common.user_code import is_code
@@ -237,7 +237,6 @@ def reproduce(
 ) -> None:
     """Train, predict and score a paper's row, and print measured beside published."""
     from rsbench.baselines.ranks import all_ranks
-    from rsbench.baselines.training.recipe import parse_changes
     from rsbench.scoring.evaluation import ScoringSettings
     from rsbench.workflows.reproduce import reproduce
 

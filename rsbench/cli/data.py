@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from rsbench.cli.options import BitCount, Root, Share, Workers
-from rsbench.common.progress import say
+from rsbench.cli.output import say
 
 commands = typer.Typer(name="data", help="Find, fetch, check and export datasets.", no_args_is_help=True)
 

@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from rsbench.cli.options import Root, TableFormat, TrainedOn
-from rsbench.common.progress import say
+from rsbench.cli.output import say
 
 commands = typer.Typer(name="leaderboard", help="Show, enter and publish leaderboards.", no_args_is_help=True)
 

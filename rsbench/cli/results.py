@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from rsbench.cli.options import Results, Root, TableFormat, listed
-from rsbench.common.progress import say
+from rsbench.cli.output import say
 
 commands = typer.Typer()
 

@@ -12,7 +12,7 @@ from rsbench.cli.options import (
     scoring_options,
     taking,
 )
-from rsbench.common.progress import say
+from rsbench.cli.output import say
 
 commands = typer.Typer()
 

@@ -1,14 +1,12 @@
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 import typer
 
-from rsbench.cli.options import BitCount, Root, Scheduler, Share, Workers
-from rsbench.common.progress import say
+from rsbench.cli.options import BitCount, Root, Scheduler, Share, Workers, taking
+from rsbench.cli.output import say
 from rsbench.errors import counted
-
-if TYPE_CHECKING:
-    from rsbench.synth.writing.writer import Output
 
 commands = typer.Typer(name="synth", help="Make realistic blur and bokeh.", no_args_is_help=True)
 
@@ -22,19 +20,27 @@ Interpolator = Annotated[
 ]
 
 
-def _output(
-    out: Path, split: str, workers: int | None, scheduler: str | None, validation: float = 0, test: float = 0
-) -> "Output":
+def _output_options(
+    out: Out,
+    split: Split = "train",
+    validation_share: Share = 0,
+    test_share: Share = 0,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Those of an `Output`."""
+
+
+def _write(
+    synthesize: Callable[..., dict[str, int]], source: object, output: dict[str, Any], **options: Any
+) -> None:
     from rsbench.common.files import absolute
+    from rsbench.synth.writing.contact_sheet import SHEET_NAME
     from rsbench.synth.writing.writer import Output
 
-    shares = {name: share for name, share in (("validation", validation), ("test", test)) if share}
-    return Output(absolute(out), split, workers, scheduler, shares)
-
-
-def _report(counts: dict[str, int], out: Path) -> None:
-    from rsbench.synth.writing.contact_sheet import SHEET_NAME
-
+    out = output.pop("out")
+    shares = {split: share for split in ("validation", "test") if (share := output.pop(f"{split}_share"))}
+    counts = synthesize(source, Output(absolute(out), shares=shares, **output), **options)
     splits = ", ".join(f"{split} {count:,}" for split, count in counts.items())
     say(
         f"Wrote {counted(sum(counts.values()), 'sample')} ({splits}) to {out}, which --root accepts. Look "
@@ -43,9 +49,9 @@ def _report(counts: dict[str, int], out: Path) -> None:
 
 
 @commands.command()
+@taking(output=_output_options)
 def frames(
     source: Source,
-    out: Out,
     variant: VariantName = "full",
     seed: Seed = 0,
     window: Annotated[
@@ -56,27 +62,21 @@ def frames(
         typer.Option(metavar="N", min=1, help="Frames between exposures' starts. Default: the window."),
     ] = None,
     interpolator: Interpolator = None,
-    split: Split = "train",
-    validation_share: Share = 0,
-    test_share: Share = 0,
     bits: BitCount = None,
-    workers: Workers = None,
-    scheduler: Scheduler = None,
+    *,
+    output: dict[str, Any],
 ) -> None:
-    """Average the frames of a video, or of folders of frames."""
+    """Average the frames of videos, or of folders of frames."""
     from rsbench.synth.writing.blur_runs import synthesize_frames
 
-    output = _output(out, split, workers, scheduler, validation_share, test_share)
-    counts = synthesize_frames(
-        source, output, variant, seed, window=window, stride=stride, interpolator=interpolator, bits=bits
-    )
-    _report(counts, out)
+    options = {"window": window, "stride": stride, "interpolator": interpolator}
+    _write(synthesize_frames, source, output, variant=variant, seed=seed, bits=bits, **options)
 
 
 @commands.command()
+@taking(output=_output_options)
 def images(
     source: Source,
-    out: Out,
     variant: VariantName = "full",
     seed: Seed = 0,
     copies: Annotated[
@@ -85,48 +85,40 @@ def images(
     kernels: Annotated[
         Path | None, typer.Option(metavar="DIR|FILE", help="Your own kernels: grey images or .npy arrays.")
     ] = None,
-    split: Split = "train",
-    validation_share: Share = 0,
-    test_share: Share = 0,
     bits: BitCount = None,
-    workers: Workers = None,
-    scheduler: Scheduler = None,
+    *,
+    output: dict[str, Any],
 ) -> None:
     """Blur any photographs with camera-shake kernels."""
     from rsbench.synth.writing.blur_runs import synthesize_images
 
-    output = _output(out, split, workers, scheduler, validation_share, test_share)
-    _report(synthesize_images(source, output, variant, seed, copies=copies, kernels=kernels, bits=bits), out)
+    options = {"copies": copies, "kernels": kernels}
+    _write(synthesize_images, source, output, variant=variant, seed=seed, bits=bits, **options)
 
 
 @commands.command()
+@taking(output=_output_options)
 def dataset(
     name: Annotated[str, typer.Argument(metavar="NAME", help="rsblur, gopro-u, gopro or gopro-abme.")],
-    out: Out,
     variant: VariantName = "full",
     seed: Seed = 0,
     root: Root = None,
-    split: Split = "train",
     interpolator: Interpolator = None,
-    validation_share: Share = 0,
-    test_share: Share = 0,
     bits: BitCount = None,
-    workers: Workers = None,
-    scheduler: Scheduler = None,
+    *,
+    output: dict[str, Any],
 ) -> None:
     """Render a variant of a dataset, from its released base blur where there is one."""
     from rsbench.synth.writing.blur_runs import synthesize_dataset
 
-    output = _output(out, split, workers, scheduler, validation_share, test_share)
-    _report(
-        synthesize_dataset(name, output, variant, seed, root=root, interpolator=interpolator, bits=bits), out
-    )
+    options = {"root": root, "interpolator": interpolator}
+    _write(synthesize_dataset, name, output, variant=variant, seed=seed, bits=bits, **options)
 
 
 @commands.command()
+@taking(output=_output_options)
 def bokeh(
     source: Annotated[Path, typer.Argument(metavar="SOURCE", help="Cut-outs, with or without backgrounds.")],
-    out: Out,
     backgrounds: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Default: the opaque images in SOURCE.")
     ] = None,
@@ -139,24 +131,15 @@ def bokeh(
         typer.Option(metavar="NAME", help="Such as Sony50mmf1.8BS; repeatable. Default: BETD's."),
     ] = None,
     seed: Seed = 0,
-    split: Split = "train",
-    validation_share: Share = 0,
-    test_share: Share = 0,
     bits: BitCount = None,
-    workers: Workers = None,
-    scheduler: Scheduler = None,
+    *,
+    output: dict[str, Any],
 ) -> None:
     """Make lens-to-lens pairs in BETD's layout, with modelled lens kernels."""
     from rsbench.synth.writing.bokeh_runs import BETD_LENSES, synthesize_bokeh
 
-    output, lenses = (
-        _output(out, split, workers, scheduler, validation_share, test_share),
-        lens or BETD_LENSES,
-    )
-    counts = synthesize_bokeh(
-        source, output, seed, backgrounds=backgrounds, count=count, size=size, lenses=lenses, bits=bits
-    )
-    _report(counts, out)
+    options = {"backgrounds": backgrounds, "count": count, "size": size, "lenses": lens or BETD_LENSES}
+    _write(synthesize_bokeh, source, output, seed=seed, bits=bits, **options)
 
 
 @commands.command()

@@ -4,7 +4,6 @@ A folder is a job's if it has the job's marker, its settings and its inputs. A f
 journal lists it. A card or a page carries a digest of itself, so an edit shows.
 """
 
-import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +12,7 @@ from rsbench.common.files import digest_of, is_clutter, real_path
 from rsbench.common.outputs import check_writable, write_atomic
 from rsbench.errors import InputError
 
-NEW_FOLDER = "Give --out a new folder, or delete that one."
+NEW_FOLDER = "Give `out` a new folder, or delete that one."
 _HEAD_BYTES = 65_536
 
 
@@ -28,7 +27,7 @@ def check_folder(folder: Path, is_ours: bool, reads: Iterable[Path] = ()) -> Non
         for inner, outer in ((folder, source), (source, folder)):
             if real_path(inner).is_relative_to(real_path(outer)) and (inner is folder or is_ours):
                 raise InputError(
-                    f"{inner} is inside {outer}, and rsbench only reads its inputs. Give --out another "
+                    f"{inner} is inside {outer}, and rsbench only reads its inputs. Give `out` another "
                     "folder."
                 )
     if is_ours or not (folder.exists() or folder.is_symlink()):
@@ -36,7 +35,7 @@ def check_folder(folder: Path, is_ours: bool, reads: Iterable[Path] = ()) -> Non
     if not folder.is_dir() or not all(is_clutter(path.name) for path in folder.iterdir()):
         raise InputError(
             f"{folder} exists, and this command did not make it (some disks ignore letter case). "
-            "Give --out a new or empty folder."
+            "Give `out` a new or empty folder."
         )
 
 
@@ -70,8 +69,6 @@ class Sealed:
 
     command: str
     comment: str = "<!-- {} -->"
-    unsealed: str | None = None
-    """A pattern for the whole file as 0.1 wrote it."""
 
     def seal(self, text: str) -> str:
         note = f"Written by `rsbench {self.command}`, which keeps out once it is edited: {_digest(text)}"
@@ -79,9 +76,7 @@ class Sealed:
 
     def is_unedited(self, content: bytes, new_text: str = "") -> bool:
         text = content.decode("utf-8-sig", "replace").replace("\r\n", "\n").rstrip()
-        if text in (self.seal(text.rpartition("\n")[0]).rstrip(), new_text.rstrip()):
-            return True
-        return bool(self.unsealed and re.fullmatch(self.unsealed, text))
+        return text in (self.seal(text.rpartition("\n")[0]).rstrip(), new_text.rstrip())
 
     def check(self, path: Path, new_text: str = "") -> None:
         check_writable(path)

@@ -89,7 +89,7 @@ def _cluster(address: str) -> Iterator[_Pool]:
     try:
         from distributed import Client
     except ImportError:
-        raise InputError("--scheduler needs Dask. Install it with: pip install distributed") from None
+        raise InputError("`scheduler` needs Dask. Install it with: pip install distributed") from None
     try:
         client = Client(address, timeout=15, set_as_default=False)
     except (OSError, ValueError) as error:

@@ -150,6 +150,6 @@ def parse_size(text: str, least: int, most: int) -> tuple[int, int]:
     sides = (int(match[2] or match[1]), int(match[1])) if match else (0, 0)
     if not all(least <= side <= most for side in sides):
         raise InputError(
-            f"--size {text} is not WIDTHxHEIGHT, each {least} to {most}. Write it like 1920x1200."
+            f"`size={text}` is not WIDTHxHEIGHT, each {least} to {most}. Write it like 1920x1200."
         )
     return sides

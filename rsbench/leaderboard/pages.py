@@ -19,10 +19,6 @@ _templates = jinja2.Environment(
 )
 
 
-def sealed_page(command: str) -> Sealed:
-    return Sealed(command, unsealed='(?s).*<meta name="generator" content="rsbench">.*</html>')
-
-
 def write_page(kind: Sealed, path: Path, template: str, **values: Any) -> None:
     kind.write(
         path,

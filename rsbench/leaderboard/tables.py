@@ -21,6 +21,8 @@ class Column:
     group: str = ""
     numeric: bool = False
     lower_is_better: bool = False
+    optional: bool = False
+    """Whether to leave it out when it holds nothing."""
 
     @property
     def title(self) -> str:
@@ -108,7 +110,8 @@ def _text(table: Table) -> str:
         end -= 1 + max(text.count("\n") for text in texts[index])
         if index in table.headings:
             heading = one_line(table.headings[index])
-            lines[end:end] = [""] * bool(index) + [f"{heading}:"] * bool(heading)
+            gap = [""] if index else []
+            lines[end:end] = [*gap, f"{heading}:"] if heading else gap
     return "\n".join([one_line(table.title), "", *lines, "", *map(one_line, table.footnotes)]).rstrip()
 
 
@@ -119,10 +122,8 @@ def _markdown(table: Table) -> str:
         escaped = f"**{escaped}**" if cell.best else f"<ins>{escaped}</ins>" if cell.second else escaped
         return escaped + escape_markdown(cell.mark)
 
-    parts, headers = (
-        [f"### {escape_markdown(table.title)}"],
-        [escape_markdown(c.title) for c in table.columns],
-    )
+    parts = [f"### {escape_markdown(table.title)}"]
+    headers = [escape_markdown(c.title) for c in table.columns]
     for heading, rows in table.sections:
         parts += [f"#### {escape_markdown(heading)}"] if heading else []
         parts.append(_grid([list(map(text, row)) for row in rows], table, headers, "pipe"))

@@ -189,7 +189,7 @@ def how_to_complete(copy: LocalDataset | Split, split: str | None = None, files:
     return (
         f"rsbench looked for {dataset.title}'s own layout ({dataset.folders[0]}), or input/ and target/ "
         f"with its ids in the names, and {_what_is_there(copy.root)}. Complete that copy; for pairs of your "
-        "own, leave --dataset out."
+        "own, leave `dataset` out."
     )
 
 
@@ -204,7 +204,7 @@ def how_to_get(dataset: Dataset, split: str | None = None, files: str = "pairs")
         command += f" --split {split}"
     if files != "pairs":
         command += f" --files {files}"
-    return f"If you have it, pass --root or run `{register} FOLDER`. To get it:\n  {command}"
+    return f"If you have it, pass `root` or run `{register} FOLDER`. To get it:\n  {command}"
 
 
 def usable_samples(split: Split, kind: str, *roles: Role) -> list[Sample]:

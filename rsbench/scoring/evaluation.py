@@ -20,7 +20,7 @@ from rsbench.common.images.folders import evenly_spaced
 from rsbench.common.images.identity import picture_digests
 from rsbench.common.journal import Journal
 from rsbench.common.parallel import parallel_map
-from rsbench.common.progress import notify, progress_bar
+from rsbench.common.progress import inform, progress_bar
 from rsbench.common.resources import workers_that_fit
 from rsbench.errors import InputError, attempt, choose, counted, letters_of
 from rsbench.loaders import DATASETS, Dataset, Sample
@@ -204,7 +204,7 @@ class Evaluation:
                 "No predictions were given. Yield (id, image) pairs, from an iterable not yet used."
             )
         if settings.progress and reused:
-            notify(f"Reused {counted(reused, 'score')} from an earlier run on the same files.")
+            inform(f"Reused {counted(reused, 'score')} from an earlier run on the same files.")
         return [images[key] for key in intake.samples if key in images], [
             key for key in intake.samples if key in seen
         ]
@@ -253,7 +253,7 @@ def _columns(by: str | Sequence[str], truth: Targets | None) -> list[str]:
         if value is not None
     )
     if not known:
-        raise InputError("--by has no column to go by. List the images in a metadata.csv, with an id column.")
+        raise InputError("`by` has no column to go by. List the images in a metadata.csv, with an id column.")
     return list(dict.fromkeys(choose("column", wish, known) for wish in wishes))
 
 

@@ -44,7 +44,7 @@ def kernel(function: Callable[..., Any]) -> Any:
     """Callable from Python, without the GIL. It is compiled once for each type of image, and kept."""
     # Numba sees an edit only to the kernel's own file, but it files the code under the kernel's name.
     function.__qualname__ += f"_{_KERNELS_DIGEST}"
-    options = {"nogil": True, "fastmath": {"contract"}, "error_model": "numpy"}
+    options: dict[str, Any] = {"nogil": True, "fastmath": {"contract"}, "error_model": "numpy"}
     try:
         return njit(cache=True, **options)(function)
     except RuntimeError:

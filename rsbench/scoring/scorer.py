@@ -61,7 +61,7 @@ class Scorer:
             if min(size) < (least := metric.min_side or self.protocol.window.min_side):
                 raise InputError(
                     f"{name}: {size[1]}x{size[0]}, and for {metric.name} images need {least} pixels a side. "
-                    "Use larger images, or other --metrics."
+                    "Use larger images, or other `metrics`."
                 )
 
     def memory_needed(self, pixels: int) -> int:
@@ -134,8 +134,8 @@ def _needing_no_target(choice: Choice | None, options: Options) -> tuple[Metric,
     if (needy := [metric.name for metric in metrics if metric.needs_target]) or not metrics:
         cause = f"{', '.join(needy)} cannot score without targets" if needy else "No metric was named"
         raise InputError(
-            f"{cause}. With --no-targets, give --metrics some that need none: pyiqa:niqe, pyiqa:musiq, or "
-            "path/to/file.py:function for a function of the prediction alone."
+            f"{cause}. With `no_targets=True`, give `metrics` some that need none: pyiqa:niqe, pyiqa:musiq, "
+            "or path/to/file.py:function for a function of the prediction alone."
         )
     return metrics
 

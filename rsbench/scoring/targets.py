@@ -40,12 +40,12 @@ def open_targets(
 ) -> Targets:
     if targets is None:
         if masks is not None:
-            raise InputError("--masks goes with --targets. A dataset's own masks are found without it.")
+            raise InputError("`masks` goes with `targets`. A dataset's own masks are found without it.")
         return _from_dataset(dataset, split, root)
     if (dataset, split, root) != (None, None, None):
         raise InputError(
-            "--targets scores a plain folder, so it does not go with --dataset, --split or --root. "
-            "Use --root for a dataset's folder, or --targets with --protocol."
+            "`targets` scores a plain folder, so it does not go with `dataset`, `split` or `root`. "
+            "Use `root` for a dataset's folder, or `targets` with `protocol`."
         )
     return _from_folder(existing_folder(targets, "the targets"), masks)
 
@@ -65,7 +65,9 @@ def _from_dataset(name: str | None, split_name: str | None, root: StrPath | None
             f"which has {split.expected:,}{f' ({absent[0]} is absent, for one)' if absent else ''}. {remedy}"
         )
         if parts := [one.name for one in DATASETS.values() if one.part_of == dataset.name]:
-            shortfall += f"\nTo score one part of it, pass --dataset {' or '.join(parts)}."
+            shortfall += (
+                f"\nTo score one part of it, pass `dataset={parts[0]!r}` or {' or '.join(parts[1:])}."
+            )
     left_out: Collection[str] = ()
     if dataset.left_out:
         left_out = dataset.left_out.ids()
@@ -78,7 +80,7 @@ def _from_dataset(name: str | None, split_name: str | None, root: StrPath | None
 def _from_folder(folder: Path, masks: StrPath | None) -> Targets:
     paths = images_by_id(folder)
     if not paths:
-        raise InputError(f"{folder} holds no images. Give --targets the folder of ground-truth images.")
+        raise InputError(f"{folder} holds no images. Give `targets` the folder of ground-truth images.")
     found = with_scenes({key: {"target": path} for key, path in paths.items()})
     split = SPLIT_SPELLINGS.get(folder.parent.name.lower(), UNSPLIT)
     samples = {

@@ -23,7 +23,7 @@ from rsbench.synth.blur.kernels import shake_kernel
 from rsbench.synth.writing.blur_runs import synthesize_images
 from rsbench.synth.writing.writer import Output
 
-_PHOTOGRAPHS = ("astronaut.png", "chelsea.png", "coffee.png", "ihc.png", "motorcycle_left.png", "rocket.jpg")
+PHOTOGRAPHS = ("astronaut.png", "chelsea.png", "coffee.png", "ihc.png", "motorcycle_left.png", "rocket.jpg")
 _TRAINING_PHOTOGRAPHS = (
     "brick.png",
     "camera.png",
@@ -51,7 +51,7 @@ def run_demo(out: StrPath) -> str:
         write_atomic(folder / _NOTE_NAME, _NOTE)
         for split, source, names, copies in (
             ("train", "training-photographs", _TRAINING_PHOTOGRAPHS, 1),
-            ("test", "photographs", _PHOTOGRAPHS, 3),
+            ("test", "photographs", PHOTOGRAPHS, 3),
         ):
             for name in names:
                 if not (folder / source / name).exists():

@@ -43,7 +43,7 @@ def reproduce(
             f"{recipe_file} names no published score. Give a file from baselines/, or add [[tests]]."
         )
     if recipe.loss == WITH_VGG and not recipe.init:
-        raise InputError(f"{recipe_file} fine-tunes. Train on BETD first, and pass --set init=THAT_RUN_DIR.")
+        raise InputError(f"{recipe_file} fine-tunes. Train on BETD first, and pass `init=THAT_RUN_DIR`.")
     trainer = Trainer(recipe, folder / "run", root, ranks, scoring.workers)
     # Days of training must not end at a test set that turns out to be missing.
     plans = []

@@ -95,9 +95,9 @@ def test_metadata_needs_no_images(cli, tmp_path):
     assert load(tmp_path / "rsblur").num_rows == {"train": 8878, "validation": 1120, "test": 3360}
 
 
-def test_a_partial_copy_says_how_much_is_there(data, capsys):
+def test_a_partial_copy_says_how_much_is_there(data, caplog):
     assert len(list(rsbench.load_dataset("rsblur", split="test", streaming=True, root=data))) == 3
-    assert "test 3 of 3,360" in capsys.readouterr().err
+    assert "test 3 of 3,360" in caplog.text
     assert len(rsbench.load_dataset("rsblur", split="test[:2]", root=data)) == 2
     with pytest.raises(rsbench.InputError, match="looked for RSBlur's own layout"):
         rsbench.load_dataset("rsblur", split="train", root=data)

@@ -53,14 +53,14 @@ def test_betds_sources_show_their_split(tmp_path, folder, count, real, split):
     assert {name: len(found) for name, found in samples.items() if found} == {split: len(ids)}
 
 
-def test_a_split_is_never_guessed(tmp_path, capsys):
+def test_a_split_is_never_guessed(tmp_path, caplog):
     tmp_path /= "bokeh"
     link_images(tmp_path / "data", ["00001.src.jpg", "00002.src.jpg"])
     with pytest.raises(InputError, match=r"Nothing shows which split.*00001.*folder named after"):
         open_dataset("betd", tmp_path)
     link_images(tmp_path / "test", ["00007.src.jpg"])
     assert [sample.id for sample in open_dataset("betd", tmp_path).samples["test"]] == ["00007"]
-    assert "left out (2 such files" in capsys.readouterr().err
+    assert "left out (2 such files" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -156,7 +156,7 @@ def test_bsd_one_exposure_at_a_time_with_its_authors_names(tmp_path, cli):
         == pairs("bsd-2ms16ms", tmp_path / "BSD/BSD_2ms16ms/test")
         == {"test": 2920}
     )
-    with pytest.raises(InputError, match=r"(?s)Missing: .* \(79\).*--dataset bsd-1ms8ms or bsd-2ms16ms"):
+    with pytest.raises(InputError, match=r"(?s)Missing: .* \(79\).*dataset='bsd-1ms8ms'` or bsd-2ms16ms"):
         evaluate(preds, "bsd", root=tmp_path / "BSD/BSD_2ms16ms")
     arrays = [(key, PREDICTION) for key in ids[:3]]
     partial_result = evaluate(arrays, "bsd-2ms16ms", allow_partial=True)

@@ -222,9 +222,7 @@ def test_own_pairs_never_pass_for_a_published_dataset(tmp_path):
     assert open_dataset(root=write_pairs(tmp_path / "rsblur")).dataset.name == "own-rsblur"
 
 
-@pytest.mark.parametrize(
-    "command", ["evaluate --preds preds", "train srn --out run", "predict --weights w --out out"]
-)
+@pytest.mark.parametrize("command", ["evaluate --preds preds", "predict --weights w --out out"])
 @pytest.mark.parametrize("dataset", [[], ["--dataset", "rsblur"]])
 def test_a_root_that_was_passed_is_described(tmp_path, cli, command, dataset):
     write_image(tmp_path / "data/photos/a.png", texture(0))

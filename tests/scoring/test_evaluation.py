@@ -18,6 +18,7 @@ from PIL import Image
 import rsbench
 from rsbench.common.images.files import write_image
 from rsbench.scoring import Result, pairs, protocols, scorer
+from rsbench.scoring.jit import kernel
 from tests.trees import EXAMPLE_IDS, blurred, make_tree, official_ids, texture
 
 evaluate = partial(rsbench.evaluate, progress=False)
@@ -84,7 +85,7 @@ def test_partial_sets_and_fallbacks_are_declared(tmp_path, cli):
 
 def test_betd_subsets_regions_and_unreleased_targets(tmp_path):
     make_tree(tmp_path, "betd", ["00000"], "validation", roles=["input"])
-    with pytest.raises(rsbench.InputError, match=r"No public release.*--split holdout"):
+    with pytest.raises(rsbench.InputError, match=r"No public release.*`split='holdout'`"):
         evaluate({}, "betd", "val", tmp_path)
     targets = make_tree(tmp_path, "betd", ["00000", "00001", "real_1"])
     (tmp_path / "BETD/test/real_1.alpha.png").unlink()
@@ -239,7 +240,10 @@ def test_the_first_run_which_compiles_scores_like_later_ones(folder):
     ]
     environment = os.environ | {"NUMBA_CACHE_DIR": str(folder / "compiled")}
     for name in ("first.json", "second.json"):
-        subprocess.run([sys.executable, *command, name], cwd=folder, env=environment, check=True)
+        done = subprocess.run(
+            [sys.executable, *command, name], cwd=folder, env=environment, capture_output=True, check=True
+        )
+        assert done.stderr.count(b"Compiling") == (name == "first.json")
     assert (folder / "first.json").read_text() == (folder / "second.json").read_text()
 
 
@@ -248,9 +252,7 @@ def test_compiled_code_follows_an_edit_to_a_kernel_that_another_file_calls(tmp_p
         Path(rsbench.__file__).parent, tmp_path / "rsbench", ignore=shutil.ignore_patterns("__pycache__")
     )
     head, folder = "from rsbench.scoring.jit import kernel, part\n", tmp_path / "rsbench/scoring"
-    (folder / "outer.py").write_text(
-        f"{head}from .inner import inner\n@kernel\n@part\ndef outer(): return inner()"
-    )
+    (folder / "outer.py").write_text(f"{head}from .inner import inner\n@kernel\ndef outer(): return inner()")
     for value in (1, 22):
         (folder / "inner.py").write_text(f"{head}@part\ndef inner(): return {value}")
         program = "from rsbench.scoring.outer import outer; print(outer())"
@@ -290,22 +292,12 @@ def test_stretching_is_shown_and_not_ranked(tmp_path, cli):
     assert re.search(r"coverage [78]\d%", cli("leaderboard", "show", "r.json").out)
 
 
-@pytest.mark.parametrize("can_start_processes", [True, False])
-def test_the_first_run_leaves_numba_alone_if_it_can(tmp_path, can_start_processes):
-    program = (
-        "import sys, rsbench; from tests.trees import *; sys.executable += "
-        f"{'' if can_start_processes else 'x'!r};print(rsbench.score(blurred(texture(0)), texture(0)).psnr, "
-        "'numba' in sys.modules)"
-    )
-    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path), "RSBENCH_HOME": str(tmp_path)}
-    outcome = subprocess.run(
-        [sys.executable, "-c", program],
-        env=environment,
-        capture_output=True,
-        text=True,
-        check=True,
-        cwd=Path(__file__).parents[2],
-    )
-    psnr, loaded = outcome.stdout.split()
-    assert float(psnr) == pytest.approx(rsbench.score(blurred(texture(0)), texture(0)).psnr, abs=1e-3)
-    assert (loaded, outcome.stderr.count("Compiling")) == (str(not can_start_processes), 1)
+def _raising(value):
+    if value:
+        raise ValueError("seen")
+    return 1
+
+
+def test_a_kernel_that_raises_is_heard():
+    with pytest.raises(ValueError, match="seen"):
+        kernel(_raising)(1)

@@ -14,7 +14,6 @@ from rsbench.common.images.files import read_image, write_image
 from rsbench.scoring.metrics import backbone_weights
 from rsbench.scoring.metrics.choosing import choose_metrics
 from rsbench.scoring.metrics.record import Options
-from rsbench.scoring.metrics.winograd import ConvolutionWithRelu
 from tests.servers import serving
 from tests.trees import blurred, texture
 
@@ -78,10 +77,10 @@ def test_alexnet_is_downloaded_checked_and_kept(tmp_path, score, monkeypatch, pr
     predictions = {"a": blurred(TARGET)}
     with serving(partial(SimpleHTTPRequestHandler, directory=tmp_path)) as address:
         monkeypatch.setattr(backbone_weights, "ALEXNET_URL", f"{address}/alexnet.pth")
-        with pytest.raises(rsbench.InputError, match=r"404.*--lpips-weights FILE.*--metrics psnr,ssim"):
+        with pytest.raises(rsbench.InputError, match=r"404.*lpips_weights=FILE.*metrics='psnr,ssim'"):
             score(predictions)
         seeded_peer("alex", tmp_path / "alexnet.pth")
-        with pytest.raises(rsbench.InputError, match="wrong checksum"):
+        with pytest.raises(rsbench.InputError, match="invalid hash"):
             score(predictions)
         assert not list((private_home / "weights").iterdir())
         digest = hashlib.sha256((tmp_path / "alexnet.pth").read_bytes()).hexdigest()
@@ -103,17 +102,6 @@ def test_unusable_weight_files_are_refused(tmp_path, score):
     for name, cause in causes.items():
         with pytest.raises(rsbench.InputError, match=f"{name}.*{cause}"):
             score({"a": TARGET}, lpips_weights=tmp_path / name)
-
-
-@pytest.mark.parametrize("size", [(28, 28), (29, 43), (1, 800), (802, 3), (150, 141)])
-def test_convolving_by_tiles_equals_the_plain_convolution(size):
-    torch.manual_seed(0)
-    layer, features = ConvolutionWithRelu(20, 131).requires_grad_(False), torch.randn(1, 20, *size)
-    with torch.inference_mode():
-        tiled = layer(features)
-    assert "_place_weights" in vars(layer) or not torch.backends.mkldnn.is_available()
-    expected = torch.conv2d(features, layer.weight, layer.bias, padding=1).relu()
-    torch.testing.assert_close(tiled, expected, atol=1e-4, rtol=0)
 
 
 def test_making_a_learned_metric_leaves_cuda_alone(tmp_path, monkeypatch):

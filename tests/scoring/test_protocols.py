@@ -12,6 +12,7 @@ from scipy.ndimage import gaussian_filter
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 from torchmetrics.functional import image as oracles
 
+import rsbench
 from benchmarks.official_recipe import official_scores
 from rsbench.common.images.files import read_image
 from rsbench.scoring.pairs import score_pair
@@ -162,3 +163,17 @@ def test_realbokeh_matches_torchmetrics(size):
         ssim = oracles.structural_similarity_index_measure(*pair, data_range=1.0)
         assert ours.ssim == pytest.approx(float(ssim), abs=1e-5)
         assert ours.psnr == pytest.approx(float(oracles.peak_signal_noise_ratio(*pair, 1.0)), abs=1e-4)
+
+
+@pytest.mark.parametrize("shift", [0.4, 2.6])
+def test_a_large_pictures_shortcut_ends_where_the_whole_path_does(monkeypatch, shift):
+    target = cv2.resize(texture(0, 250, 300), (1200, 1000), interpolation=cv2.INTER_CUBIC)
+    moved = np.array([[1.001, 0.001, shift], [0, 0.999, -shift / 2]])
+    prediction = cv2.warpAffine(blurred(target), moved, (1200, 1000), borderMode=cv2.BORDER_REFLECT)
+    quick = rsbench.score(prediction, target)
+    monkeypatch.setattr("rsbench.scoring.alignment.ecc._LARGE_PIXELS", 10**9)
+    whole = rsbench.score(prediction, target)
+    assert (quick.psnr, quick.ssim) == (
+        pytest.approx(whole.psnr, abs=0.005),
+        pytest.approx(whole.ssim, abs=1e-5),
+    )

@@ -33,7 +33,7 @@ def lenses_for(network: Network, sample: Sample, overrides: Mapping[str, Any] | 
     if not network.needs_lenses:
         return None
     if network.by_aperture and "disparity" in (overrides or {}):
-        raise InputError("This model uses only the f-numbers here. Leave out --disparity.")
+        raise InputError("This model uses only the f-numbers here. Leave out `disparity`.")
     meta = {**sample.meta, **(overrides or {})}
     return lens_inputs(meta, sample.id, network.by_aperture, network.needs_brand)
 
@@ -52,7 +52,7 @@ def lens_inputs(
         listing = "" if meta.keys() & needed else " in a meta.txt beside the images"
         raise InputError(
             f"This model needs the {what} of {sample_id!r}. Add that to the data{listing}; or, to predict, "
-            f"pass {', '.join('--' + key.replace('_', '-') for key in missing)}."
+            f"pass {', '.join(f'`{key}`' for key in missing)}."
         )
     source, target = Lens.parse(meta["source_lens"]), Lens.parse(meta["target_lens"])
     if by_aperture:
@@ -66,7 +66,7 @@ def lens_inputs(
         raise InputError(
             f"This model renders the look of a {' or a '.join(_BRAND_FACTORS)} lens, and the target lens of "
             f"{sample_id!r} is {meta['target_lens']}. Name one like Sony50mmf{target.f_number}BS, or train "
-            "without brands: --set 'network.lens_stages=[]'."
+            "without brands: `network.lens_stages=[]`."
         )
     return (min(max(change, -1), 1) + 1) / 2, factor
 
@@ -80,7 +80,7 @@ def check_lenses(shape: Shape, samples: Iterable[Sample]) -> None:
         if shape.by_aperture and "disparity" in sample.meta:
             raise InputError(
                 f"{sample.id!r} has a disparity, which this network would not take. "
-                "Pass --set network.conditioned=true."
+                "Pass `network.conditioned=True`."
             )
 
 
@@ -92,10 +92,8 @@ def position_map(window: Window, height: int, width: int, like: Tensor) -> Tenso
         steps = torch.arange(start, start + count, dtype=like.dtype, device=like.device)
         return 0.5 + (steps / max(1, side - 1) - 0.5) * (side / long_side)
 
-    across, down = (
-        axis(window.left, width, window.picture_width),
-        axis(window.top, height, window.picture_height),
-    )
+    across = axis(window.left, width, window.picture_width)
+    down = axis(window.top, height, window.picture_height)
     return torch.stack(torch.broadcast_tensors(across, 1 - down[:, None]), -1).permute(2, 0, 1)
 
 

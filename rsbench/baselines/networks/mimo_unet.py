@@ -43,10 +43,8 @@ class _Fusion(nn.Module):
     def __init__(self, widths: list[int], level: int) -> None:
         super().__init__()
         self.level, self.widths = level, widths
-        self.squeeze, self.refine = (
-            _conv(sum(widths), widths[level], 1),
-            _conv(widths[level], widths[level], 3),
-        )
+        self.squeeze = _conv(sum(widths), widths[level], 1)
+        self.refine = _conv(widths[level], widths[level], 3)
 
     def forward(self, encoded: list[Tensor]) -> Tensor:
         # A 1x1 convolution commutes with nearest resizing, so each scale is mixed at its smaller size.

@@ -38,7 +38,7 @@ def find_inputs(
     bits: int | None = None,
 ) -> Inputs:
     if (inputs is None) == (dataset is None and root is None) or (inputs and split_name):
-        raise InputError("Give either --inputs DIR, or --dataset NAME or --root DIR with any --split.")
+        raise InputError("Give either `inputs=DIR`, or `dataset=NAME` or `root=DIR` with any `split`.")
     lenses = None
     if inputs is not None:
         folders = [absolute(inputs)]

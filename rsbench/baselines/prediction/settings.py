@@ -52,7 +52,7 @@ class InferenceSettings:
     def describe(self, model: Model, device: torch.device) -> dict[str, Any]:
         """All that can move a picture, for a network that is ready."""
         network = model.network
-        centred = ", as a centred square" * network.pads_to_centred_square
+        centred = ", as a centred square" if network.pads_to_centred_square else ""
         settings: dict[str, Any] = {
             "model": model.name,
             "parameters": network.parameter_count,

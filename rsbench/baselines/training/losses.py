@@ -83,7 +83,7 @@ def _l1_ssim_vgg(weights: str | None, device: torch.device) -> Callable[[Tensor,
         vgg = Backbone(find_weights("vgg", weights)).to(device)
     except InputError as error:
         raise InputError(
-            f"{error}\nFor this loss, the weights' file is named with --set vgg_weights=FILE."
+            f"{error}\nFor this loss, the weights' file is named with `vgg_weights=FILE`."
         ) from None
 
     def loss(output: Tensor, target: Tensor) -> Tensor:

@@ -2,11 +2,10 @@
 
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import tomli
 from pydantic import Field, model_validator
 from typing_extensions import Self
 
@@ -198,20 +197,6 @@ def load_recipe(name: StrPath, changes: Mapping[str, Any] | None = None) -> Reci
     return recipe
 
 
-def parse_changes(assignments: Sequence[str], **options: Any) -> dict[str, Any]:
-    """`KEY=VALUE` texts, and the options that were given. A value is TOML, or else plain text."""
-    changes = {}
-    for assignment in assignments:
-        key, equals, text = (part.strip() for part in assignment.partition("="))
-        if not key or not equals:
-            raise InputError(f"--set {assignment} is not KEY=VALUE. Write it like --set batch_size=8.")
-        try:
-            changes[key] = tomli.loads(f"value = {text}")["value"]
-        except (ValueError, RecursionError):
-            changes[key] = text
-    return changes | {key: value for key, value in options.items() if value is not None}
-
-
 def _anchored(values: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     """Make paths absolute; an empty one switches its key off."""
     anchored = dict(values)
@@ -246,13 +231,3 @@ def hide_paths(value: Any) -> Any:
         return LOCAL_PATH if any(hide_paths(part) != part for part in value) else value
     is_path = isinstance(value, os.PathLike) or (isinstance(value, str) and os.path.isabs(value))
     return LOCAL_PATH if is_path else value
-
-
-def network_keywords(assignments: Sequence[str]) -> dict[str, Any]:
-    """From `--set network.KEY=VALUE`, for commands that take no recipe."""
-    changes = parse_changes(assignments)
-    if others := [key for key in changes if not key.startswith("network.")]:
-        raise InputError(
-            f"--set {others[0]}: only the network can be set here. Write --set network.KEY=VALUE."
-        )
-    return {key.removeprefix("network."): value for key, value in changes.items()}

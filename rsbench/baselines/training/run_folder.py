@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from rsbench.baselines.training.recipe import RUNTIME_KEYS, Recipe, without_paths
-from rsbench.baselines.training.training_set import TrainingSet
 from rsbench.baselines.weights.checkpoints import BEST_NAME, STATE_NAME, WEIGHTS_NAME, RunInfo, read_run_info
 from rsbench.common.outputs import exclusive, write_atomic
 from rsbench.common.ownership import check_folder, check_same_settings
@@ -26,7 +25,7 @@ class RunFolder:
         self.path, self.state_path = path, path / STATE_NAME
         self.earlier = read_run_info(self.state_path)
 
-    def check(self, info: RunInfo, local: LocalDataset, data: TrainingSet) -> None:
+    def check(self, info: RunInfo, local: LocalDataset) -> None:
         """Refuse to write over anything but the very same run."""
         check_folder(self.path, (self.path / _RECIPE_NAME).exists(), local.top_folders)
         earlier = (
@@ -46,7 +45,7 @@ class RunFolder:
             }
             for run in (earlier, info)
         )
-        before["training set"], now["training set"] = earlier.data_digest, data.digest(earlier.format)
+        before["training set"], now["training set"] = earlier.data_digest, info.data_digest
         # Weights that a run started from need not be kept, but must not have been replaced.
         for key in earlier.file_digests.keys() & info.file_digests.keys():
             before[f"{key} file"], now[f"{key} file"] = earlier.file_digests[key], info.file_digests[key]

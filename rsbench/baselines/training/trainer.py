@@ -43,7 +43,7 @@ from rsbench.baselines.weights.loading import Model, load_model
 from rsbench.common.files import StrPath, absolute
 from rsbench.common.library_settings import changed
 from rsbench.common.probes import Probe
-from rsbench.common.progress import notify, progress_bar
+from rsbench.common.progress import inform, progress_bar
 from rsbench.common.resources import available_memory, default_workers
 from rsbench.common.user_code import blaming, is_code
 from rsbench.errors import InputError, counted
@@ -99,7 +99,7 @@ class Trainer:
                 "file_digests": recipe.file_digests(),
             }
         )
-        self.folder.check(self.info, local, self.data)
+        self.folder.check(self.info, local)
         if earlier:
             self.info = self.info.model_copy(
                 update={"file_digests": self.info.file_digests | earlier.file_digests}
@@ -290,10 +290,10 @@ class Trainer:
         if buffer > min(self.recipe.cache_gb * 1e9, available_memory()):
             raise InputError(
                 f"The crop buffer would take {filesize.decimal(buffer)}, over cache_gb or the free memory. "
-                "Lower mixing_images or crops_per_decode with --set."
+                "Use less, as with `mixing_images=2` or `crops_per_decode=4`."
             )
         if self.ranks.is_first:
-            notify(
+            inform(
                 f"{self.info.model} ({self.network.parameter_count:,} parameters) on "
                 f"{self.info.trained_on}.\nSteps {self.step:,} to {self.info.steps:,}, in "
                 f"{'bfloat16' if self.bfloat16 else 'float32'}, on {self.ranks.count} x {self.device.type}. "
@@ -345,11 +345,10 @@ class Trainer:
             save_tensors(
                 path, network.core.state_dict(), self._info_now().model_copy(update={"validated": found})
             )
-        notify(
+        inform(
             f"Step {self.step:,}: {found.scores['psnr']:.2f} dB, SSIM {found.scores['ssim']:.4f} on "
             f"{counted(len(self.validation.samples), 'held-out image')}, protocol {self.validation.protocol}."
-            + f" The best so far: kept as {BEST_NAME}."
-            * is_best
+            + (f" The best so far: kept as {BEST_NAME}." if is_best else "")
         )
 
 

@@ -54,13 +54,8 @@ class TrainingSet:
         found = parallel_map(lambda batch: list(map(fingerprint, batch)), batches)
         return dict(zip(paths, chain.from_iterable(found), strict=True))
 
-    def digest(self, run_format: int = 2) -> str:
-        """Runs of format 1 knew their files only by size."""
+    def digest(self) -> str:
         variant = self.synthesizer and self.synthesizer.variant
-        if run_format == 1:
-            return digest_of(
-                [(source.id, source.paths[0].stat().st_size) for source in self.sources], variant
-            )
         return digest_of(
             [(s.id, s.bits, [self.fingerprints[path] for path in s.paths]) for s in self.sources], variant
         )

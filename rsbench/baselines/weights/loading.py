@@ -4,7 +4,7 @@ network.
 
 import os
 import re
-from collections import OrderedDict, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
@@ -153,13 +153,13 @@ def no_weights(name: str | None) -> InputError:
     place = MODELS[name].authors_weights if name in MODELS else AUTHORS_WEIGHTS.get(name)
     if place:
         return InputError(
-            f"rsbench ships no weights. Those of {name} are linked from {place}. Give --weights that file."
+            f"rsbench ships no weights. Those of {name} are linked from {place}. Give `weights` that file."
         )
     if name in MODELS:
         return InputError(
             f"The authors of {name} have released no weights. Make some with: rsbench train {name}"
         )
-    return InputError("Give --weights a file, a run's folder, or hf://OWNER/REPO/FILE.")
+    return InputError("Give `weights` a file, a run's folder, or hf://OWNER/REPO/FILE.")
 
 
 def _own(
@@ -204,11 +204,10 @@ def _own(
 def _fill(network: Network, part: Part, path: Path, assign: bool = False) -> None:
     """No layer keeps random weights, and no stored layer goes unused, as PyTorch itself judges that."""
     # Copies, since a mapped file may be replaced while the network runs.
-    stored: Any = OrderedDict(
-        (name, value if name.endswith("_extra_state") else torch.as_tensor(value).clone())
+    stored = {
+        name: value if name.endswith("_extra_state") else torch.as_tensor(value).clone()
         for name, value in part.tensors.items()
-    )
-    stored._metadata = part.versions
+    }
     outcome = network.core.load_state_dict(stored, strict=False, assign=assign)
     faults = {
         "lacks": [name for name in outcome.missing_keys if not STRAYS.search(name)],

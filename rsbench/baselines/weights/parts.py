@@ -33,8 +33,6 @@ class Part:
     key: str
     """The names that lead to it, with dots between them; empty for the whole file."""
     tensors: Mapping[str, Any]
-    versions: Any = None
-    """Of its layers, as `state_dict` notes them."""
 
     @property
     def is_averaged(self) -> bool:
@@ -92,7 +90,7 @@ def _parts(content: Mapping[Any, Any], keys: tuple[str, ...]) -> Iterator[Part]:
         and not STRAYS.search(name)
     }
     if tensors:
-        yield Part(".".join(keys), tensors, getattr(content, "_metadata", None))
+        yield Part(".".join(keys), tensors)
         yield from _under_prefixes(tensors, keys)
     for name, value in named.items():
         is_weights = "optim" not in name.lower() and not name.endswith("_extra_state")

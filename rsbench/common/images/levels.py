@@ -34,7 +34,7 @@ def stretch(pixels: Pixels, peak: int, name: object) -> Pixels:
     """16-bit levels that run to `peak`, over the whole range. An alpha channel may already span it."""
     has_full_alpha = pixels.shape[-1] in (2, 4) and pixels[..., -1].max() > peak
     if (top := (pixels[..., :-1] if has_full_alpha else pixels).max()) > peak:
-        raise InputError(f"{name}: reaches level {top}, though white is {peak}. Check --bits, or the file.")
+        raise InputError(f"{name}: reaches level {top}, though white is {peak}. Check `bits`, or the file.")
     return pixels if peak == FULL_PEAK else quantize(np.arange(FULL_PEAK + 1) / peak, np.uint16)[pixels]
 
 
@@ -45,7 +45,7 @@ def bits_of_set(tops: Iterable[int], bits: int | None, name: object) -> int | No
     to a set that plainly spans the whole range, as the predictions for 10-bit targets may.
     """
     if bits not in (None, *_DEPTHS):
-        raise InputError(f"--bits {bits} is not one of {', '.join(map(str, _DEPTHS))}.")
+        raise InputError(f"`bits={bits}` is not one of {', '.join(map(str, _DEPTHS))}.")
     if bits == 16:
         return None
     seen = []
@@ -59,6 +59,6 @@ def bits_of_set(tops: Iterable[int], bits: int | None, name: object) -> int | No
         likely = next(depth for depth in _DEPTHS if top < 2**depth)
         raise InputError(
             f"{name} have 16 bits, but their levels only reach {top:,} of 65,535. If they hold {likely}-bit "
-            f"data, pass --bits {likely}; if they are really that dark, pass --bits 16."
+            f"data, pass `bits={likely}`; if they are really that dark, pass `bits=16`."
         )
     return None

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from rsbench.errors import choose
-from rsbench.leaderboard.boards.board_tables import score_cells, score_columns, score_keys, size_cell
-from rsbench.leaderboard.boards.entries import Entry
+from rsbench.leaderboard.boards.board_tables import usual_columns
+from rsbench.leaderboard.boards.entries import Entry, Key
 from rsbench.leaderboard.boards.quoted import papers_entries
+from rsbench.leaderboard.layout import ScoreRow, lay_out, size_cell
 from rsbench.leaderboard.tables import Cell, Column, Table
 from rsbench.loaders import DATASETS
 
@@ -25,21 +26,23 @@ def paper_table(name: str) -> Table:
         if entry.source.startswith(source):
             by_dataset.setdefault(str(entry.dataset), []).append(entry)
     first = next(iter(by_dataset.values()))
-    columns, rows = _leading_columns(first)
-    for dataset, entries in by_dataset.items():
-        keys = score_keys(dataset, entries)
-        scores = score_columns(dataset, keys)
-        columns += (
-            [replace(c, group=DATASETS[dataset].title) for c in scores] if len(by_dataset) > 1 else scores
-        )
-        for row, entry in zip(rows, entries, strict=True):
-            row += score_cells(entry, keys, {})
+    columns, labels = _leading_columns(first)
+    rows = [
+        ScoreRow(own, {data: found[at] for data, found in by_dataset.items()})
+        for at, own in enumerate(labels)
+    ]
+
+    def headings(dataset: str, present: list[Key]) -> dict[Key, str]:
+        usual = usual_columns(dataset, present)
+        return dict.fromkeys(usual, DATASETS[dataset].title) if len(by_dataset) > 1 else usual
+
+    table = lay_out([(None, rows)], columns, list(by_dataset), headings)
     protocol = (
         f"Protocol {first[0].protocol}." if first[0].protocol else "How these were scored is not known."
     )
     subject = " and ".join(DATASETS[dataset].title for dataset in by_dataset)
-    return Table(
-        f"{subject}, as reported in {source}", columns, rows, [f"{protocol} Not measured by rsbench."]
+    return replace(
+        table, title=f"{subject}, as reported in {source}", notes=[f"{protocol} Not measured by rsbench."]
     )
 
 

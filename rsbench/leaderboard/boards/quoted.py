@@ -64,7 +64,9 @@ def _field_entry(row: dict[str, str]) -> Entry:
     protocol = (
         ["SSIM with an 11x11x11 window"]
         if "11x11x11" in row["note"]
-        else [PRESUMED_PROTOCOL] * (not is_stated)
+        else []
+        if is_stated
+        else [PRESUMED_PROTOCOL]
     )
     asides = {"presumed": PRESUMED_TRAINING, "some add GoPro or BSD-B": "may add GoPro or BSD-B"}
     return replace(

@@ -104,11 +104,9 @@ def _rank(dataset: str | None, split: str | None, entries: Sequence[Entry], pins
         rows = groups.setdefault(training := entry.training or strongest, [])
         is_tied = bool(rows) and rows[-1].entry.psnr == entry.psnr
         rank = rows[-1].rank if is_tied else len(rows) + 1
-        remarks = [
-            *obstacles,
-            *entry.presumptions,
-            *["training data unstated"] * (training != entry.training),
-        ]
+        remarks = [*obstacles, *entry.presumptions]
+        if training != entry.training:
+            remarks.append("training data unstated")
         if record and entry.targets_digest and not pinned:
             remarks.append(UNVERIFIED)
         if entry.stand_in:

@@ -66,12 +66,12 @@ def write_figure(
 ) -> str:
     """Returns what to print."""
     if (path := absolute(out)).suffix.lower() not in (".pdf", ".png"):
-        raise InputError(f"{out} is neither a PDF nor a PNG. End --out with .pdf or .png.")
+        raise InputError(f"{out} is neither a PDF nor a PNG. End `out` with .pdf or .png.")
     check_replaceable(
         path, f"a figure from `{_CREATOR}`", lambda head: _CREATOR.encode() in path.read_bytes()
     )
     if len(boxes) > 1 and len(boxes) != len(ids):
-        raise InputError("Give --box once, or once for each --id, in the same order.")
+        raise InputError("Give `boxes` once, or once for each `ids`, in the same order.")
     given = [_parse_box(box) if boxes else None for box in boxes or [""]]
     results = load_named(paths)
     check_comparable(results)
@@ -84,13 +84,11 @@ def write_figure(
         shared = [key for key in pictures.runs[-1].files if all(key in run.files for run in pictures.runs)]
         if absent := [key for key in ids if key not in shared] or ([] if shared else ["any image"]):
             example = f" Ids look like {shared[0]}." if shared else ""
-            raise InputError(f"Not every result has {absent[0]}. Give an --id that they all list.{example}")
+            raise InputError(f"Not every result has {absent[0]}. Give an `ids` that they all list.{example}")
         if not ids:
             key, reason = _choose(pictures, shared, metrics)
-            ids, lines = (
-                [key],
-                [f"No --id was given, so rsbench chose {key}: {reason}. It is not a typical image."],
-            )
+            ids = [key]
+            lines = [f"No --id was given, so rsbench chose {key}: {reason}. It is not a typical image."]
         jobs = zip(ids, given * len(ids) if len(given) == 1 else given, strict=True)
         examples = list(parallel_map(lambda job: _example(pictures, *job, metrics), jobs))
     if not boxes:
@@ -116,7 +114,7 @@ def _parse_box(text: str) -> Box:
         or 0 in map(int, parts[2:])
     ):
         raise InputError(
-            f"--box {text} is not X,Y,W,H in pixels from the top left. Write, say, 400,200,128,96."
+            f"`boxes={text}` is not X,Y,W,H in pixels from the top left. Write, say, 400,200,128,96."
         )
     left, top, width, height = map(int, parts)
     return left, top, width, height
@@ -172,7 +170,7 @@ def _example(pictures: Pictures, key: str, box: Box | None, metrics: Mapping[str
     box = box or busiest_box(_differences(outputs, source, target), max(48, min(size) // 6))
     if box[0] + box[2] > width or box[1] + box[3] > height:
         raise InputError(
-            f"--box {','.join(map(str, box))} reaches outside {key}, which is {width}x{height}. "
+            f"The box {','.join(map(str, box))} reaches outside {key}, which is {width}x{height}. "
             "Move or shrink it."
         )
     whole = _Panel(to_eight_bit(fitted(panels[0].pixels, _PICTURE_SIDE)), f"{panels[0].label}: {key}")
@@ -227,11 +225,9 @@ def _draw(examples: Sequence[_Example], path: Path) -> None:
 
 def _arrange(example: _Example) -> tuple[list[tuple[_Panel, tuple[float, float, float, float]]], float]:
     """Each panel's left, top, width and height, and the height of them all."""
-    count, aspect, crop_aspect = (
-        len(example.crops),
-        example.size[1] / example.size[0],
-        example.box[2] / example.box[3],
-    )
+    count = len(example.crops)
+    aspect = example.size[1] / example.size[0]
+    crop_aspect = example.box[2] / example.box[3]
     rows = 1 if count <= 4 else max(2, math.ceil(count / _MOST_COLUMNS))
     columns = math.ceil(count / rows)
 
@@ -273,6 +269,6 @@ def _fonts_for(text: str) -> list[str]:
     if missing:
         raise InputError(
             f"No installed font has {''.join(sorted(missing))}. Install one, or score again with another "
-            "--name."
+            "`name`."
         )
     return families

@@ -7,22 +7,13 @@ from pathlib import Path
 
 from rsbench.common.files import StrPath, absolute
 from rsbench.errors import InputError, choose
-from rsbench.leaderboard.boards.board_tables import (
-    COUNTED,
-    comparable,
-    leading_scores,
-    macs_cell,
-    score_cells,
-    size_cell,
-    training_heading,
-    without_empty,
-)
-from rsbench.leaderboard.boards.entries import PRESUMED_TRAINING, Entry, Key, measured_entries, training_name
+from rsbench.leaderboard.boards.entries import PRESUMED_TRAINING, Entry, measured_entries, training_name
 from rsbench.leaderboard.boards.quoted import PRESUMED_PROTOCOL, published_entries, users_entries
 from rsbench.leaderboard.boards.ranking import make_boards
 from rsbench.leaderboard.boards.result_files import load_results
+from rsbench.leaderboard.layout import COUNTED, ScoreRow, lay_out, macs_cell, size_cell, training_heading
 from rsbench.leaderboard.paper.lines import Line, Score, lines_of
-from rsbench.leaderboard.tables import BOLD_NOTE, Cell, Column, Table, metric_column
+from rsbench.leaderboard.tables import BOLD_NOTE, Cell, Column, Table
 from rsbench.loaders import DATASETS
 from rsbench.loaders.dataset import UNSPLIT, is_inner_folder
 from rsbench.scoring.result import Result
@@ -37,7 +28,7 @@ _MARKS = {
     "§": "Training data presumed, as none is stated",
     **COUNTED,
 }
-_COST_LABELS = ("Params (M)", "MACs (G)", "Time (s)")
+_COSTS = [Column(label, numeric=True, optional=True) for label in ("Params (M)", "MACs (G)", "Time (s)")]
 
 
 def results_table(
@@ -56,7 +47,7 @@ def results_table(
     names = [choose("dataset", name, known) for name in datasets]
     names = list(dict.fromkeys(names or (str(entry.dataset) for entry in measured or given)))
     if not names:
-        raise InputError("Give result files, or name test sets, as in --datasets gopro,hide.")
+        raise InputError("Give result files, or name test sets, as in `datasets='gopro,hide'`.")
     published = [entry for entry in published_entries() if entry.dataset in names]
     own = [entry for entry in (*measured, *given) if entry.dataset in names]
 
@@ -80,13 +71,13 @@ def results_table(
     if absent := {*(methods or ())} - {s.entry.method.name for s in _all(sections)}:
         raise InputError(
             f"No score of {_listed(sorted(absent))} trained on {_title(wanted)} is known for these "
-            "datasets. Leave it out of --methods, or give its figures with --rows."
+            "datasets. Leave it out of `methods`, or give its figures with `rows`."
         )
     if not sections:
         others = _listed(entry.training for entry in published if entry.training)
         raise InputError(
             f"No such scores are known for {_listed(names)}. Give result files"
-            + (f", or --trained-on one of: {others}." if others else " or --rows.")
+            + (f", or `trained_on` one of: {others}." if others else " or `rows`.")
         )
     return _layout(sections, list(dict.fromkeys(s.data for s in scores)), methods or (), matrix, remarks)
 
@@ -144,9 +135,13 @@ def _scores(own: Sequence[Entry], published: Sequence[Entry], names: Sequence[st
     boards = sorted(make_boards(entries, {}), key=lambda board: names.index(str(board.dataset)))
     scores, seen = [], Counter[str]()
     for board in boards:
-        title = board.data_title + f" {board.split}" * (board.split not in ("test", UNSPLIT, None))
+        title = (
+            board.data_title
+            if board.split in ("test", UNSPLIT, None)
+            else f"{board.data_title} {board.split}"
+        )
         seen[title] += 1
-        scores += [Score(title + f" ({seen[title]})" * (seen[title] > 1), row) for row in board.rows]
+        scores += [Score(f"{title} ({seen[title]})" if seen[title] > 1 else title, row) for row in board.rows]
     return scores
 
 
@@ -186,21 +181,6 @@ def _layout(
     remarks: list[str],
 ) -> Table:
     scores = _all(sections)
-    alike, metrics = comparable([score.entry for score in scores])
-    entries = {id(score): entry for score, entry in zip(scores, alike, strict=True)}
-    keys: dict[str, list[Key]] = {}
-    for data in order:
-        found = [
-            key
-            for score in scores
-            if score.data == data
-            for key in entries[id(score)].texts
-            if key[0] == "all"
-        ]
-        keys |= {data: list(dict.fromkeys(found))} if found else {}
-    columns = [Column("Method"), *[Column("Trained on")] * matrix]
-    columns += [metric_column(metrics[name], data) for data, its_keys in keys.items() for _, name in its_keys]
-    columns += [] if matrix else [Column(label, numeric=True) for label in _COST_LABELS]
 
     def place(line: Line) -> tuple[object, ...]:
         """As papers have it: the best last, by the first test set that a method has."""
@@ -213,33 +193,37 @@ def _layout(
             line[first].entry.psnr or 0,
         )
 
-    rows: list[list[Cell]] = []
-    headings = {}
-    for heading, lines in sections.items():
-        if len(sections) > 1:
-            headings[len(rows)] = "" if matrix else heading
-        leaders = {}
-        for data, its_keys in keys.items():
-            ranked = [entries[id(line[data])] for line in lines if data in line and _counts(line[data])]
-            leaders[data] = leading_scores(ranked, its_keys, metrics, places=2)
-        for line in sorted(lines, key=place):
-            first = next(iter(line.values()))
-            entry, link = first.entry, first.entry.method.paper or first.entry.method.code
-            marks = {"†": first.is_quoted, "§": any(map(_is_presumed, line.values()))}
-            mark = "".join(sign for sign, applies in marks.items() if applies)
-            row = [Cell(_label(line), link=link, mark=mark, cite=entry.cite)]
-            row += [Cell(entry.training or "unstated")] * matrix
-            for data, its_keys in keys.items():
-                if data not in line:
-                    row += [Cell("")] * len(its_keys)
-                elif _counts(line[data]):
-                    row += score_cells(entries[id(line[data])], its_keys, leaders[data])
-                else:
-                    cells = score_cells(entries[id(line[data])], its_keys, {})
-                    row += [replace(cell, mark="‡" * bool(cell.text)) for cell in cells]
-            rows.append(row if matrix else [*row, *_cost_cells(entry)])
+    def laid(line: Line) -> ScoreRow:
+        first = next(iter(line.values()))
+        entry, marks = first.entry, {"†": first.is_quoted, "§": any(map(_is_presumed, line.values()))}
+        mark = "".join(sign for sign, applies in marks.items() if applies)
+        name = Cell(_label(line), link=entry.method.paper or entry.method.code, mark=mark, cite=entry.cite)
+        entries = {d: s.entry for d, s in line.items()}
+        outside = [d for d, s in line.items() if not _counts(s)]
+        return ScoreRow(
+            [name, Cell(entry.training or "unstated")] if matrix else [name],
+            entries,
+            _cost_cells(entry),
+            outside,
+        )
 
-    title = "Training sets against test sets" if matrix else f"Results on {_listed(keys)}"
+    table = lay_out(
+        [
+            (
+                None if len(sections) == 1 else "" if matrix else heading,
+                list(map(laid, sorted(lines, key=place))),
+            )
+            for heading, lines in sections.items()
+        ],
+        [Column("Method"), Column("Trained on")] if matrix else [Column("Method")],
+        order,
+        lambda data, present: {key: data for key in present if key[0] == "all"},
+        () if matrix else _COSTS,
+        places=2,
+        outside_mark="‡",
+    )
+    test_sets = _listed(column.group for column in table.columns if column.group)
+    title = "Training sets against test sets" if matrix else f"Results on {test_sets}"
     notes = _stand_in_notes(scores)
     if not matrix and len(sections) == 1 and (only := next(iter(sections))):
         training = only[0].lower() + only[1:]
@@ -248,9 +232,10 @@ def _layout(
         else:
             notes.append(f"Rows without § were {training}.")
     firsts = [next(iter(line.values())).entry for lines in sections.values() for line in lines]
-    notes += _notes(rows, firsts, matrix)
-    table = Table(title, columns, rows, notes, [*remarks, *_remarks(scores)], _MARKS, headings, 1 + matrix)
-    return without_empty(table, *_COST_LABELS)
+    if any(cell.best for row in table.rows for cell in row):
+        notes.append(BOLD_NOTE)
+    notes += [] if matrix else _cost_notes(firsts)
+    return replace(table, title=title, notes=notes, remarks=[*remarks, *_remarks(scores)], marks=_MARKS)
 
 
 def _label(line: Line) -> str:
@@ -280,11 +265,8 @@ def _stand_in_notes(scores: Sequence[Score]) -> list[str]:
     return [f"{data}: {STAND_IN_NOTE}" for data in made_up]
 
 
-def _notes(rows: Sequence[Sequence[Cell]], firsts: Sequence[Entry], matrix: bool) -> list[str]:
-    notes = [BOLD_NOTE] * any(cell.best for row in rows for cell in row)
-    if matrix:
-        return notes
-    notes += ["MACs are for a 256x256 image."] * any(entry.gmacs_256 for entry in firsts)
+def _cost_notes(firsts: Sequence[Entry]) -> list[str]:
+    notes = ["MACs are for a 256x256 image."] if any(entry.gmacs_256 for entry in firsts) else []
     timed: dict[str, list[str]] = {}
     for entry in firsts:
         if entry.cost and entry.cost.seconds is not None:
@@ -292,7 +274,8 @@ def _notes(rows: Sequence[Sequence[Cell]], firsts: Sequence[Entry], matrix: bool
                 entry.label
             )
     return notes + [
-        f"Time{f' of {_listed(names)}' * (len(timed) > 1)} is for {how}." for how, names in timed.items()
+        f"Time of {_listed(names)} is for {how}." if len(timed) > 1 else f"Time is for {how}."
+        for how, names in timed.items()
     ]
 
 
@@ -314,7 +297,7 @@ def _remarks(scores: Sequence[Score]) -> list[str]:
         f"{s.entry.label}: {note}" for s in scores if s.entry.cost for note in s.entry.cost.notes
     )
     sources = _listed(score.entry.source.partition(", ")[0] for score in scores if score.entry.source)
-    return remarks + [f"Sources: {sources}."] * bool(sources)
+    return [*remarks, f"Sources: {sources}."] if sources else remarks
 
 
 def _listed(names: Iterable[str]) -> str:

@@ -81,10 +81,8 @@ def named_caveats(results: Mapping[str, Result]) -> list[str]:
 
 
 def _compare(base_name: str, base: Result, name: str, result: Result) -> Table:
-    metrics, by = (
-        shared_metrics(base, result),
-        [column for column in sliced_by(base) if column in sliced_by(result)],
-    )
+    metrics = shared_metrics(base, result)
+    by = [column for column in sliced_by(base) if column in sliced_by(result)]
     paired = score_frame(base, metrics, by).join(
         score_frame(result, metrics, by).add_suffix(" new"), how="inner"
     )

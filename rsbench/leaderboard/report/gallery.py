@@ -114,7 +114,7 @@ def _scores(run: Run, key: str) -> str:
     text = ", ".join(
         f"{metric.label} {metric.format(scores[name])}" for name, metric in run.result.metrics.items()
     )
-    return text + "; alignment failed" * scores.fallback
+    return f"{text}; alignment failed" if scores.fallback else text
 
 
 def _view(label: str, scores: str, image: Pixels, box: Box, errors: Pixels | None) -> View:

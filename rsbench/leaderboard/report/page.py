@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from rsbench.common.files import StrPath, absolute
+from rsbench.common.ownership import Sealed
 from rsbench.common.progress import notify
 from rsbench.errors import InputError
 from rsbench.leaderboard.boards.result_files import load_named
-from rsbench.leaderboard.pages import PAGE_NAME, sealed_page, write_page
+from rsbench.leaderboard.pages import PAGE_NAME, write_page
 from rsbench.leaderboard.plots import histogram
 from rsbench.leaderboard.report.comparison import (
     check_comparable,
@@ -21,7 +22,7 @@ from rsbench.leaderboard.report.slices import capped_scores, slice_tables, summa
 from rsbench.scoring.predictions.stored import closing_archives
 from rsbench.scoring.summaries import describe_data
 
-_PAGE = sealed_page("report")
+_PAGE = Sealed("report")
 
 
 def write_report(

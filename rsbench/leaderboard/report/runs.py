@@ -54,7 +54,7 @@ class Pictures:
     ) -> None:
         if preds and len(preds) != len(results):
             raise InputError(
-                f"--preds is given {counted(len(preds), 'time')}, for {counted(len(results), 'result')}. "
+                f"`preds` is given {counted(len(preds), 'time')}, for {counted(len(results), 'result')}. "
                 "Give it once for each result, in the same order."
             )
         *_, self._last = results.values()
@@ -72,7 +72,7 @@ class Pictures:
             )
             if absent := [key for key in ids if key not in found]:
                 raise InputError(
-                    f"{inputs} has no image named after {absent[0]}. Give --inputs the blurred images."
+                    f"{inputs} has no image named after {absent[0]}. Give `inputs` the blurred images."
                 )
             self._files = {key: self._files[key] | {"input": found[key]} for key in ids}
 

@@ -57,9 +57,9 @@ def _scoring_faults(result: Result, dataset: Dataset) -> Iterator[str]:
     current = PROTOCOLS[dataset.protocol].signature
     if result.protocol != dataset.protocol or not result.signature.startswith(f"{current}|"):
         used = result.signature.partition("|")[0].removeprefix("protocol:")
-        yield f"Its protocol is {used}, not the current {dataset.protocol}. Score it without --protocol."
+        yield f"Its protocol is {used}, not the current {dataset.protocol}. Score it without `protocol`."
     if not {"psnr", "ssim"} <= set(result.metrics):
-        yield "It lacks PSNR or SSIM. Score it again without --metrics."
+        yield "It lacks PSNR or SSIM. Score it again without `metrics`."
     for name, metric in result.metrics.items():
         if name in METRICS and metric != METRICS[name].info:
             yield f"Its {name} is not the standard one. Score it again without the LPIPS options."

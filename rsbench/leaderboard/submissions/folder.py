@@ -42,7 +42,7 @@ def submit(
     """Check a result, and write it with its method's details and without local paths."""
     result = Result.load(result_path)
     if not (details.get("name") or result.name):
-        raise InputError(f"{result_path} does not name its method. Pass --name.")
+        raise InputError(f"{result_path} does not name its method. Pass `name`.")
     known = method_from_settings(result, result.name or "unnamed")
     given = {key: value for key, value in details.items() if value is not None}
     given["tricks"] = list(dict.fromkeys([*known.tricks, *given.get("tricks", ())]))
@@ -82,7 +82,7 @@ def submit(
         and Result.load(path).model_copy(update={"format": FORMAT}) != submission
     ):
         raise InputError(
-            f"{path} holds another submission of this method. Pass --replace, or choose another --name."
+            f"{path} holds another submission of this method. Pass `replace=True`, or choose another `name`."
         )
     entrants = _entrants_besides([path], folder, f"{result.dataset}-")
     entrants.add(Path(result_path), submission)
@@ -139,14 +139,14 @@ def check(paths: Sequence[Path], folder: Path, preds: Path | None = None, root: 
         )
     paths, pins, lines = paths or submission_files(folder), read_pins(folder), []
     if preds and len(paths) != 1:
-        raise InputError(
-            "--preds goes with one submission. Name its file: rsbench leaderboard check FILE --preds DIR"
-        )
+        raise InputError("`preds` goes with one submission. Name its file too.")
     for path, result in checked_submissions(paths, pins, _entrants_besides(paths, folder)):
         is_pinned = result.split in pins.get(str(result.dataset), {})
         line = f"{path}: passes, {'targets verified' if is_pinned else UNVERIFIED}"
         if result.coverage is not None:
-            line += f", mean coverage {result.coverage:.1%}" + " (not ranked)" * covers_too_little(result)
+            line += f", mean coverage {result.coverage:.1%}" + (
+                " (not ranked)" if covers_too_little(result) else ""
+            )
         if preds:
             # The scorer takes longer to import than a plain check takes to run.
             from rsbench.leaderboard.submissions.rescoring import rescore_sample

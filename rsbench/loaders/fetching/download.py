@@ -39,7 +39,7 @@ def download(name: str, split: str | None = None, files: str = "pairs") -> Local
     dataset = get_dataset(name)
     if dataset.hub is None:
         raise InputError(f"{dataset.title}'s authors do not host it on the Hub. {how_to_get(dataset)}")
-    roles = [role for role in _ROLES[choose("--files value", files, _ROLES)] if role in dataset.layout]
+    roles = [role for role in _ROLES[choose("choice of files", files, _ROLES)] if role in dataset.layout]
     splits = (
         [dataset.split_name(split)]
         if split
@@ -109,8 +109,7 @@ def _loose_selector(dataset: Dataset, roles: Sequence[Role]) -> Callable[[str], 
 
 def _fetch_tar(remote: RemoteFile, filename: str, folder: Path) -> None:
     """A tar has no index to pick members from, so it comes whole."""
-    # Any hidden folder will do to resume from: 0.1 named it after the ETag.
-    archive = next(folder.glob(f".*/{filename}"), folder / ".archive" / filename)
+    archive = folder / ".archive" / filename
     if not (listed := remote.listed_sha256()):
         notify(f"{remote.name}: the host lists no SHA-256, so the archive's own checksum will be used.")
     digest = _fetch_whole(remote, archive)

@@ -23,10 +23,7 @@ from rsbench.loaders.records.betd import BETD
 MANIFEST_NAME = "rsbench-dataset.json"
 ENTRIES_NAME = "metadata.jsonl"
 CARD_NAME = "README.md"
-CARD = Sealed(
-    "synth",
-    unsealed=r'---\nconfigs: \[\{"config_name": "default", .*\]\}\]\n---\n\nMade with .* records how\.',
-)
+CARD = Sealed("synth")
 _TYPED_ENTRIES_NAME = "metadata-typed.parquet"
 SPLITS = ("train", "validation", "test")
 

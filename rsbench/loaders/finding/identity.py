@@ -59,5 +59,5 @@ def twin_finder(dataset: Dataset) -> Callable[[str], Dataset | None]:
 def mistaken(place: Path, evidence: str, other: str, dataset: Dataset) -> InputError:
     return InputError(
         f"{place} {evidence} the {other} dataset, not {dataset.name}. "
-        f"Pass --dataset {other}, or name {dataset.name}'s own folder."
+        f"Pass `dataset={other!r}`, or name {dataset.name}'s own folder."
     )

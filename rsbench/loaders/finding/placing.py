@@ -57,7 +57,7 @@ def place(
         remedy = (
             f"Put such files in a folder named after their split ({', '.join(unlisted)})."
             if unlisted
-            else "The official lists lack it. For pairs of your own, leave --dataset out."
+            else "The official lists lack it. For pairs of your own, leave `dataset` out."
         )
         if not any(placed.values()):
             raise InputError(f"{fault}. {remedy}")

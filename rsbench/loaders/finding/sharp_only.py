@@ -39,12 +39,22 @@ def _is_input_folder(root: Path) -> bool:
     """`source/` may hold anything, unless targets lie beside it."""
     if {*words_of(root.name)} <= {*DEGRADED_WORDS, "gamma"} and words_of(root.name):
         return True
-    folders = [folder for folder in (root, root.parent) if _role(folder) == "input"]
-    return any(_role(other) == "target" for folder in folders for other in folder.parent.iterdir())
+    return any(
+        _role(other) == "target" and _other_words(other) == _other_words(folder)
+        for folder in (root, root.parent)
+        if _role(folder) == "input"
+        for other in folder.parent.iterdir()
+    )
 
 
 def _role(folder: Path) -> str | None:
     return role_of_folder(folder.name) or role_in(folder.name)
+
+
+def _other_words(folder: Path) -> list[str]:
+    return (
+        [] if role_of_folder(folder.name) else [word for word in words_of(folder.name) if not role_in(word)]
+    )
 
 
 def _namesakes(files: Sequence[str]) -> list[tuple[str, str]]:

@@ -98,7 +98,7 @@ def _check_destination(folder: Path, local: LocalDataset) -> None:
         return
     name, _, origin = marker.read_text(encoding="utf-8").partition("\n")
     if name != local.dataset.name:
-        raise InputError(f"{folder} holds an export of {name}. Delete it, or pass --out DIR.")
+        raise InputError(f"{folder} holds an export of {name}. Delete it, or pass `out=DIR`.")
     # An index holds nothing of its own, and a published dataset is the same wherever it lies.
     if any("-embedded-" in name for name in walk_files(folder)) and not local.dataset.is_published:
         check_same_settings(folder, "an export", {"source": origin}, {"source": _origin(local)})

@@ -87,7 +87,7 @@ def _describe_size(shards: Sequence[Shard], missing: Sequence[Shard], repository
         return size
     return (
         f"{size} A free account has {filesize.decimal(_FREE_PRIVATE_BYTES)} of private storage. "
-        "--config NAME sends less, and --public does not count against it."
+        "`config=NAME` sends less, and `public=True` does not count against it."
     )
 
 
@@ -105,7 +105,7 @@ class _Repository:
         self._call(self._api.create_repo, private=not public, exist_ok=True)
         if not public and not self._call(self._api.repo_info).private:
             raise InputError(
-                f"{self._name} exists and is public. Pass --public to push there, or name another."
+                f"{self._name} exists and is public. Pass `public=True` to push there, or name another."
             )
         existing = self._call(self._api.list_repo_files)
         if CARD_NAME in existing:

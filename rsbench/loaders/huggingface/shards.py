@@ -1,6 +1,5 @@
 """Parquet files: an index of paths, or self-contained with the images' original bytes."""
 
-import json
 import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -22,7 +21,6 @@ ROW_GROUP_BYTES = 32_000_000
 # Ranks and loader workers divide a stream by shard, so shards come in multiples of this.
 _SHARD_MULTIPLE = 16
 _SHARD_NAME = re.compile(r"\w+/\w+-(index|embedded)-[0-9a-f]{16}-\d{5}\.parquet")
-_IMAGE = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
 
 
 @dataclass(frozen=True)
@@ -112,23 +110,13 @@ def superseded(existing: Iterable[str], shards: Sequence[Shard], place: object) 
     return old
 
 
-def feature_types(table: SplitRows) -> dict[str, Any]:
-    """The columns in the form that `datasets.Features.from_dict` reads."""
-    image = {"_type": "Image"}
-    return {
-        "id": {"dtype": "string", "_type": "Value"},
-        **dict.fromkeys(table.config.images, image),
-        **({"frames": {"feature": image, "_type": "List"}} if table.config.with_frames else {}),
-        **{column.name: {"dtype": column.dtype, "_type": "Value"} for column in table.dataset.columns},
-    }
-
-
 def arrow_schema(table: SplitRows) -> pa.Schema:
-    """What `Features.arrow_schema` gives, without the seconds that importing `datasets` takes."""
-    features = feature_types(table)
-    compound = {"Image": _IMAGE, "List": pa.list_(_IMAGE)}
-    fields = {
-        name: compound.get(kind["_type"]) or pa.type_for_alias(kind["dtype"])
-        for name, kind in features.items()
-    }
-    return pa.schema(fields, {"huggingface": json.dumps({"info": {"features": features}})})
+    import datasets
+
+    features = datasets.Features(
+        id=datasets.Value("string"), **dict.fromkeys(table.config.images, datasets.Image())
+    )
+    if table.config.with_frames:
+        features["frames"] = datasets.List(datasets.Image())
+    features.update({column.name: datasets.Value(column.dtype) for column in table.dataset.columns})
+    return features.arrow_schema

@@ -7,7 +7,7 @@ _FIRST_HOLDOUT_ID = 19500
 _ID = re.compile(r"(?:^|/)(?:real_([0-9]{1,5})|([0-9]{5}))(?![0-9a-z])[^/]*$", re.IGNORECASE)
 _NO_TARGETS = (
     "No public release of BETD's validation and test targets is known. "
-    "Score --split holdout instead: the last 500 training pairs, which training leaves out."
+    "Score `split='holdout'` instead: the last 500 training pairs, which training leaves out."
 )
 
 

@@ -87,14 +87,10 @@ def _sample_interior(
         position = f32(first) + f32(np.int32(step))
         offsets = offsets_at(line, position)
         across, down = grid_fraction(offsets[0], shift), grid_fraction(offsets[1], top - y)
-        above, upper = (
-            _lerp(image[y0, x1], image[y0, x2], across),
-            _lerp(image[y1, x1], image[y1, x2], across),
-        )
-        lower, below = (
-            _lerp(image[y2, x1], image[y2, x2], across),
-            _lerp(image[y3, x1], image[y3, x2], across),
-        )
+        above = _lerp(image[y0, x1], image[y0, x2], across)
+        upper = _lerp(image[y1, x1], image[y1, x2], across)
+        lower = _lerp(image[y2, x1], image[y2, x2], across)
+        below = _lerp(image[y3, x1], image[y3, x2], across)
         upper_slope = _lerp(image[y1, x2] - image[y1, x0], image[y1, x3] - image[y1, x1], across)
         lower_slope = _lerp(image[y2, x2] - image[y2, x0], image[y2, x3] - image[y2, x1], across)
         slopes = _lerp(upper_slope, lower_slope, down), _lerp(lower - above, below - upper, down)

@@ -1,13 +1,10 @@
 """Finding the backbone weights for LPIPS and DISTS, before anything costly starts."""
 
-import shutil
-import urllib.request
 from dataclasses import dataclass
 from http.client import HTTPException
 from pathlib import Path
 
 from rsbench.common.files import StrPath, absolute, home, sha256_of
-from rsbench.common.outputs import atomic_path
 from rsbench.common.progress import notify
 from rsbench.errors import InputError, choose
 
@@ -31,7 +28,7 @@ def find_weights(net: str, path: StrPath | None = None) -> BackboneWeights:
     net = choose("LPIPS network", net, _IMAGENET_DIGESTS)
     file = absolute(path) if path is not None else _alexnet() if net == "alex" else _vgg()
     if not file.is_file():
-        raise InputError(f"{file} is not a file. Give --lpips-weights the backbone's .pth or .safetensors.")
+        raise InputError(f"{file} is not a file. Give `lpips_weights` the backbone's .pth or .safetensors.")
     digest = _sha256(file)
     standard = digest.startswith(_IMAGENET_DIGESTS[net])
     if path is None and not standard:
@@ -48,15 +45,11 @@ def _alexnet() -> Path:
         if candidate.is_file():
             return candidate
     notify(f"Fetching AlexNet's weights for LPIPS (244 MB) into {path.parent}")
-    with atomic_path(path) as partial, partial.open("wb") as file:
-        try:
-            with urllib.request.urlopen(ALEXNET_URL, timeout=10) as response:
-                shutil.copyfileobj(response, file)
-        except (OSError, HTTPException) as error:
-            raise _unavailable(ALEXNET_URL, error) from None
-        file.flush()
-        if not _sha256(partial).startswith(_IMAGENET_DIGESTS["alex"]):
-            raise _unavailable(ALEXNET_URL, "the download has the wrong checksum")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        torch.hub.download_url_to_file(ALEXNET_URL, str(path), _IMAGENET_DIGESTS["alex"][0], progress=False)
+    except (OSError, HTTPException, RuntimeError) as error:
+        raise _unavailable(ALEXNET_URL, error) from None
     return path
 
 
@@ -76,7 +69,7 @@ def _vgg() -> Path:
 def _unavailable(url: str, cause: object) -> InputError:
     return InputError(
         f"This metric needs the weights at {url}, and fetching them failed: {cause}. Download them on "
-        "another machine and pass --lpips-weights FILE, or leave it out with --metrics psnr,ssim."
+        "another machine and pass `lpips_weights=FILE`, or leave it out with `metrics='psnr,ssim'`."
     )
 
 

@@ -42,7 +42,7 @@ def choose_metrics(choice: Choice, options: Options) -> tuple[Metric, ...]:
             )
         others[metric.name] = metric
     if not items:
-        raise InputError(f"--metrics is empty. Choose from: {', '.join(METRICS)}.")
+        raise InputError(f"`metrics` is empty. Choose from: {', '.join(METRICS)}.")
     options = options._replace(metrics=ours)
     chosen = [metric for name, metric in METRICS.items() if name in ours]
     return (*(m.prepare(m, options) if m.prepare else m for m in chosen), *others.values())

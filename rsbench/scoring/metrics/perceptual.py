@@ -22,7 +22,6 @@ from rsbench.common.tensorfiles import read_tensors
 from rsbench.errors import InputError
 from rsbench.scoring.metrics.backbone_weights import BackboneWeights, find_weights
 from rsbench.scoring.metrics.record import Compared, Metric, Options
-from rsbench.scoring.metrics.winograd import ConvolutionWithRelu
 
 _MEAN = (0.485, 0.456, 0.406)
 _DEVIATION = (0.229, 0.224, 0.225)
@@ -49,7 +48,7 @@ class Backbone(nn.Module):
         except (KeyError, RuntimeError, AttributeError):
             raise InputError(
                 f"{weights.path} does not hold the {weights.net} backbone. Name torchvision's ImageNet "
-                "weights for the network that --lpips-net chooses."
+                "weights for the network that `lpips_net` chooses."
             ) from None
         linear = {**_shipped(f"lpips_models/{weights.net}.pth"), **stored}
         self.lpips_weights = nn.ParameterList(
@@ -210,7 +209,7 @@ def _alexnet() -> tuple[nn.Sequential, set[int]]:
     layers = [nn.Conv2d(3, 64, 11, stride=4, padding=2), nn.ReLU(inplace=True), nn.MaxPool2d(3, 2)]
     layers += [nn.Conv2d(64, 192, 5, padding=2), nn.ReLU(inplace=True), nn.MaxPool2d(3, 2)]
     for inputs, outputs in ((192, 384), (384, 256), (256, 256)):
-        layers += [ConvolutionWithRelu(inputs, outputs), nn.Identity()]
+        layers += [nn.Conv2d(inputs, outputs, 3, padding=1), nn.ReLU(inplace=True)]
     return nn.Sequential(*layers), {1, 4, 7, 9, 11}
 
 
@@ -219,7 +218,7 @@ def _vgg16() -> tuple[nn.Sequential, set[int]]:
     inputs, taps = 3, set()
     for outputs, depth in ((64, 2), (128, 2), (256, 3), (512, 3), (512, 3)):
         for _ in range(depth):
-            layers += [ConvolutionWithRelu(inputs, outputs), nn.Identity()]
+            layers += [nn.Conv2d(inputs, outputs, 3, padding=1), nn.ReLU(inplace=True)]
             inputs = outputs
         taps.add(len(layers) - 1)
         layers.append(nn.MaxPool2d(2))

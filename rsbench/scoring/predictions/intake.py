@@ -127,10 +127,10 @@ def _pair_files(
         refuse_dataset_as_predictions(container, truth)
     stored, settings = list_stored(container, strict=truth is None)
     if not stored:
-        raise InputError(f"{container} holds no images. Give --preds the folder or zip of predictions.")
+        raise InputError(f"{container} holds no images. Give `preds` the folder or zip of predictions.")
     if not (chosen := [file for file in stored if is_chosen(file.name, globs)] if globs else stored):
         raise InputError(
-            f"--match {' '.join(globs)} fits no image in {container}: {stored[0].name} is one. Correct it."
+            f"`match={list(globs)!r}` fits no image in {container}: {stored[0].name} is one. Correct it."
         )
     if truth is None:
         return _by_own_name(chosen, problems), settings
@@ -139,7 +139,7 @@ def _pair_files(
         raise InputError(
             f"{container} holds {counted(len(chosen), 'image')}, and none fits a target: the names look like "
             f"{chosen[0].name}, and the ids look like {next(iter(truth.samples))}. Put each id in its file's "
-            "name, or check --dataset and --split."
+            "name, or check `dataset` and `split`."
         )
     return files, settings
 

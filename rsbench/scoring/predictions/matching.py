@@ -34,7 +34,7 @@ class Problems:
     def raise_if_any(self) -> None:
         gaps = {
             "Missing: add a prediction for each id": self.missing,
-            "Extra: these fit no target; remove or rename them, or check --dataset and --split": self.extra,
+            "Extra: these fit no target; remove or rename them, or check `dataset` and `split`": self.extra,
         }
         faults = {
             "Ambiguous: keep one file for each id": self.ambiguous,
@@ -53,7 +53,7 @@ class Problems:
         if not self.allow_partial and has_gaps:
             sections += [self.shortfall] if self.shortfall else []
             sections.append(
-                "To score only what matches, marked as incomplete if it is, pass --allow-partial."
+                "To score only what matches, marked as incomplete if it is, pass `allow_partial=True`."
             )
         raise InputError("\n".join([f"Cannot score {self.source}.", *sections]))
 
@@ -104,7 +104,7 @@ def refuse_dataset_as_predictions(container: Path, targets: Targets) -> None:
     for folder in {sample.files["target"].parent for sample in targets.samples.values()}:
         if folder.is_relative_to(container) or Path(os.path.realpath(folder)).is_relative_to(real_container):
             raise InputError(
-                f"--preds {container} holds the dataset's own targets ({folder}). "
+                f"`preds={container}` holds the dataset's own targets ({folder}). "
                 "Name the folder that holds only your model's outputs."
             )
 

@@ -6,8 +6,6 @@ from collections.abc import Callable, Collection, Sequence
 from fnmatch import fnmatchcase
 from glob import escape
 
-from rsbench.common.files import shell_command
-
 ROLE_WORDS = frozenset(
     {"gt", "sharp", "target", "targets", "tgt", "hq", "truth", "bokeh", "alpha", "mask", "masks"}
     | {"input", "inputs", "in", "blur", "blurry", "blurred", "gamma", "lq", "src", "source", "original"}
@@ -81,19 +79,18 @@ def settling_options(rivals: Sequence[str], groups: Sequence[Sequence[str]]) -> 
     options, group = [], next(group for group in groups if rivals[0] in group)
     for name in rivals[:_MOST_OFFERS]:
         others = [next((g for g in _globs(o) if not is_chosen(name, [g])), None) for o in group if o != name]
-        choices = [[glob] for glob in _globs(name)] + [[f"!{glob}" for glob in dict.fromkeys(others)]] * all(
-            others
-        )
+        choices = [[glob] for glob in _globs(name)]
+        if all(others):
+            choices.append([f"!{glob}" for glob in dict.fromkeys(others)])
         for globs in choices:
             if not is_chosen(name, globs):
                 continue
             counts = (sum(is_chosen(path, globs) for path in paths) for paths in groups)
             # A lone file may be of the other kind, and its id then shows as missing.
             if all(count == 1 or len(paths) == 1 for count, paths in zip(counts, groups, strict=True)):
-                words = [word for glob in globs for word in ("--match", glob)]
-                options.append(f"{shell_command(*words)}  (for {name})")
+                options.append(f"`match={globs!r}`  (for {name})")
                 break
-    return options or ["--match GLOB, as in --match '*_restored.png', or --preds with an inner folder"]
+    return options or ["`match=GLOB`, as in `match='*_restored.png'`, or `preds` with an inner folder"]
 
 
 def _globs(path: str) -> list[str]:
@@ -101,7 +98,7 @@ def _globs(path: str) -> list[str]:
     *folders, name = map(escape, path.split("/"))
     breaks = [match.start() for match in re.finditer("[-_. ]", name)]
     endings = [f"*{name[at:]}" for at in reversed(breaks)]
-    numbered = [f"*[0-9]{name[breaks[-1] :]}"] * name[: breaks[-1]][-1:].isdigit()
+    numbered = [f"*[0-9]{name[breaks[-1] :]}"] if name[: breaks[-1]][-1:].isdigit() else []
     beginnings = [f"{name[: at + 1]}*" for at in breaks[:-1]]
     return [*(f"{folder}/*" for folder in folders), *endings, *numbered, *beginnings, name]
 

@@ -16,7 +16,7 @@ def scored_predictions(
 ) -> dict[str, StoredFile]:
     """By id. A submission keeps only the files' own names, so with `truth` they are matched afresh."""
     if (place := moved_to or result.sources.preds) is None:
-        raise InputError(f"{name} does not say where its predictions are. Pass --preds DIR.")
+        raise InputError(f"{name} does not say where its predictions are. Pass `preds=DIR`.")
     stored = {file.name: file for file in list_stored(absolute(place))[0]}
     files = {image.id: stored[image.prediction] for image in result.images if image.prediction in stored}
     if len(files) < len(result.images) and truth:
@@ -30,7 +30,7 @@ def scored_predictions(
     if absent := [image.id for image in result.images if image.id not in files]:
         raise InputError(
             f"{place} lacks {counted(len(absent), 'prediction')} that {name} scored ({absent[0]}, for one). "
-            "Give --preds the whole folder that was scored."
+            "Give `preds` the whole folder that was scored."
         )
     return files
 
@@ -45,5 +45,5 @@ def scored_targets(result: Result, moved_to: StrPath | None = None) -> Targets:
     else:
         truth = open_targets(targets=moved_to or result.sources.targets or "")
     if absent := {image.id for image in result.images} - truth.samples.keys():
-        raise InputError(f"The target of {min(absent)} is not there. Give --root the folder that was scored.")
+        raise InputError(f"The target of {min(absent)} is not there. Give `root` the folder that was scored.")
     return truth

@@ -70,7 +70,7 @@ def list_stored(
     if container.is_dir():
         files = [StoredFile(container, name) for name in walk_files(container)]
     elif not container.exists():
-        raise InputError(f"{container} does not exist. Give --preds the folder or zip of predictions.")
+        raise InputError(f"{container} does not exist. Give `preds` the folder or zip of predictions.")
     else:
         names = [
             member.filename.replace("\\", "/").removeprefix("./") for member in _archive(container).infolist()

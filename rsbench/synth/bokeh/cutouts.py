@@ -39,10 +39,8 @@ def sort_images(images: dict[str, Path]) -> tuple[list[Cutout], list[Path]]:
 
 
 def read_cutout(cutout: Cutout, bits: int | None) -> tuple[Pixels, Pixels]:
-    colour, matte = (
-        decode_with_alpha(read_bytes(cutout.image), cutout.image, bits)[0],
-        cutout.matte or cutout.image,
-    )
+    colour = decode_with_alpha(read_bytes(cutout.image), cutout.image, bits)[0]
+    matte = cutout.matte or cutout.image
     alpha = decode_mask(read_bytes(matte), matte)
     if alpha.shape != colour.shape[:2] or not alpha.any():
         raise InputError(f"{matte}: the matte is empty, or not its image's size. Replace it.")

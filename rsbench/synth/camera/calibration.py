@@ -29,7 +29,7 @@ _NOISE_NOTES = {
 def write_camera_file(path: Path, raws: Sequence[Path], flats: Sequence[Path], darks: Sequence[Path]) -> str:
     """Write the file, and return what to tell the user."""
     if path.suffix.lower() != ".toml":
-        raise InputError(f"{path}: a camera file's name ends in .toml. Give --out such a name.")
+        raise InputError(f"{path}: a camera file's name ends in .toml. Give `out` such a name.")
     text, note = _calibrate(raws, flats, darks, path.stem)
     check_replaceable(path, "this very camera file", lambda _: path.read_bytes() == text.encode())
     write_atomic(path, text)
@@ -79,7 +79,7 @@ def estimate_noise(flats: Sequence[Path], darks: Sequence[Path], camera: Raw) ->
         means, variances = _block_statistics(flats, camera)
         if not darks and means.max() < 5 * np.quantile(means, 0.05):
             raise InputError(
-                f"{flats[0]}: one exposure cannot separate the two noises. Add --dark, or dimmer flats."
+                f"{flats[0]}: one exposure cannot separate the two noises. Add `dark`, or dimmer flats."
             )
         floor, weights = read_std**2, 1 / np.maximum(np.abs(means), 1e-3)
         # A variance is measured to a share of itself, so weigh by the previous fit's.

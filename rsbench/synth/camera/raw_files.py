@@ -65,10 +65,8 @@ def _read(path: Path) -> Raw:
             colours, visible = raw.raw_colors_visible[:2, :2].ravel(), raw.raw_image_visible
             rows, columns = (side // 2 for side in visible.shape)
             # A DNG's own matrix is camera to sRGB. LibRaw's table, by the camera's name, is XYZ to camera.
-            own, listed = (
-                np.linalg.pinv(raw.color_matrix[:, :3].astype(float)),
-                raw.rgb_xyz_matrix[:3] @ _SRGB_TO_XYZ,
-            )
+            own = np.linalg.pinv(raw.color_matrix[:, :3].astype(float))
+            listed = raw.rgb_xyz_matrix[:3] @ _SRGB_TO_XYZ
             matrix = own if own.any() and (path.suffix.lower() == ".dng" or not listed.any()) else listed
             balance = (
                 raw.camera_whitebalance if all(raw.camera_whitebalance[:3]) else raw.daylight_whitebalance

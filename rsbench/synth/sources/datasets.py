@@ -38,7 +38,7 @@ def dataset_sources(
     """One source for each sample that has the files. Naming an interpolator sets the released blur aside."""
     if interpolator and not (local.dataset.frames_folder and variant.interpolate):
         raise InputError(
-            "--interpolator needs RSBlur's frames and a variant that interpolates. Leave it out."
+            "`interpolator` needs RSBlur's frames and a variant that interpolates. Leave it out."
         )
     if variant.interpolate and (name := local.dataset.synthesis.interpolated_in):
         local = _open_beside(get_dataset(name), local, variant)

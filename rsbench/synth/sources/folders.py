@@ -31,7 +31,7 @@ def image_sources(source: Path, kernels: Mapping[str, Kernel] | None = None) -> 
             "kernel",
             {"sharp": path},
             kernels=kernels,
-            scene=has_scenes * name.rpartition("/")[0] or name,
+            scene=name.rpartition("/")[0] if has_scenes and "/" in name else name,
         )
         for name, path in photographs.items()
     ]
@@ -78,7 +78,7 @@ def frame_sources(folder: Path, window: int, stride: int) -> list[Source]:
 def report_leftovers(source: Path, leftovers: int, window: int, made: int) -> None:
     if not made:
         raise InputError(
-            f"{source} has no clip of {window} consecutive frames. Lower --window, or add frames."
+            f"{source} has no clip of {window} consecutive frames. Lower `window`, or add frames."
         )
     if leftovers:
         notify(f"Left over at the ends of clips, after the last window: {counted(leftovers, 'frame')}.")

@@ -63,10 +63,8 @@ class Video:
             if self.pixels > MAX_PIXELS:
                 raise InputError(f"{path} is over the limit of {MAX_PIXELS // 10**6} megapixels. Shrink it.")
             first = next(container.decode(stream), None)
-            self._transfer, self._primaries = (
-                stream.codec_context.color_trc,
-                stream.codec_context.color_primaries,
-            )
+            self._transfer = stream.codec_context.color_trc
+            self._primaries = stream.codec_context.color_primaries
             if self._transfer in _LOG_CURVES:
                 raise InputError(f"{path} has a logarithmic or cinema curve. Convert it to BT.709.")
             self._is_interlaced = bool(first and first.interlaced_frame)
@@ -175,10 +173,8 @@ class Video:
 def _to_rgb(stream: Any, first: Any) -> Any:
     graph = av.filter.Graph()
     is_hdr = stream.codec_context.color_trc in (HLG, PQ)
-    is_deep, options = (
-        is_hdr or first.format.components[0].bits > 8,
-        "flags=bicubic+accurate_rnd+full_chroma_int",
-    )
+    is_deep = is_hdr or first.format.components[0].bits > 8
+    options = "flags=bicubic+accurate_rnd+full_chroma_int"
     # FFmpeg would take any untagged video for BT.601. Players go by its size.
     if first.colorspace == _UNSPECIFIED_MATRIX and not first.format.is_rgb:
         is_hd = max(first.width, first.height) >= 1280 or min(first.width, first.height) > 576

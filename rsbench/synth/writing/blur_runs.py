@@ -95,16 +95,14 @@ def synthesize_images(
     kernel_set = digest_of([(name, kernel.tobytes()) for name, kernel in own.items()]) if own else "generated"
     photographs, headers = with_bits(image_sources(reads[0], own), bits)
 
-    def tasks() -> Iterator[_BlurTask]:
+    def sources() -> Iterator[Source]:
         for photograph in photographs:
             for copy in range(copies):
-                name = f"{photograph.id}_k{copy}" if copies > 1 else photograph.id
-                yield _BlurTask(replace(photograph, id=name), synthesizer)
+                yield replace(photograph, id=f"{photograph.id}_k{copy}") if copies > 1 else photograph
 
     details = {"command": "images", "copies": copies, "kernels": kernel_set, "bits": photographs[0].bits}
     memory = _BYTES_PER_PIXEL * most_pixels(headers.values())
-    plan = Plan(_provenance(reads[0], synthesizer, details), tasks, reads, len(photographs) * copies, memory)
-    return write_dataset(output, plan)
+    return _write(output, sources, synthesizer, reads, details, len(photographs) * copies, memory)
 
 
 def synthesize_frames(
@@ -125,17 +123,15 @@ def synthesize_frames(
     used = code_label(interpolator or FLOW) if synthesizer.variant.interpolate else None
     details = {"command": "frames", "window": window, "stride": stride, "interpolator": used}
     if not (paths := find_videos(source)):
-        return write_dataset(
-            output, _plan(frame_sources(source, window, stride), synthesizer, [source], details, bits)
+        return _write_files(
+            output, frame_sources(source, window, stride), synthesizer, [source], details, bits
         )
 
     from rsbench.synth.sources.video import Videos
 
     videos = Videos(source, paths, window, stride)
     memory = videos.pixels * (_BYTES_PER_PIXEL + window * _BYTES_PER_QUEUED_FRAME_PIXEL)
-    tasks, provenance = _tasks(videos.sources, synthesizer), _provenance(source, synthesizer, details)
-    is_code = isinstance(synthesizer.interpolator, Code)
-    return write_dataset(output, Plan(provenance, tasks, [source], videos.total, memory, None, is_code))
+    return _write(output, videos.sources, synthesizer, [source], details, videos.total, memory)
 
 
 def synthesize_dataset(
@@ -150,10 +146,8 @@ def synthesize_dataset(
 ) -> dict[str, int]:
     """Render a variant of the dataset's split that `output` names."""
     local = open_dataset(name, root, output.split, "all")
-    synthesizer, split = (
-        synthesizer_for(local.dataset, variant, seed, interpolator),
-        local.dataset.split_name(output.split),
-    )
+    synthesizer = synthesizer_for(local.dataset, variant, seed, interpolator)
+    split = local.dataset.split_name(output.split)
     found = dataset_sources(local, split, synthesizer.variant, interpolator)
     used = found.interpolator and code_label(found.interpolator)
     details = {
@@ -164,9 +158,7 @@ def synthesize_dataset(
     }
     reads = list(dict.fromkeys([*local.top_folders, *found.local.top_folders]))
     output = output if split in SPLITS else replace(output, split="train")
-    return write_dataset(
-        output, _plan(found.sources, synthesizer, reads, details, bits or local.dataset.bits)
-    )
+    return _write_files(output, found.sources, synthesizer, reads, details, bits or local.dataset.bits)
 
 
 def _for_own_data(variant: StrPath, seed: int, interpolator: str | None = None) -> Synthesizer:
@@ -178,28 +170,32 @@ def _for_own_data(variant: StrPath, seed: int, interpolator: str | None = None) 
     return synthesizer
 
 
-def _plan(
+def _write_files(
+    output: Output,
     sources: Sequence[Source],
     synthesizer: Synthesizer,
     reads: Sequence[Path],
     details: dict[str, Any],
     bits: int | None,
-) -> Plan:
+) -> dict[str, int]:
     sources, headers = with_bits(sources, bits)
-    memory = most_pixels(headers.values()) * (
-        _BYTES_PER_PIXEL + _BYTES_PER_FRAME_PIXEL * len(sources[0].frames)
-    )
-    provenance = _provenance(reads[0], synthesizer, details | {"bits": sources[0].bits})
-    is_code = isinstance(synthesizer.interpolator, Code)
-    return Plan(provenance, _tasks(lambda: sources, synthesizer), reads, len(sources), memory, None, is_code)
+    per_pixel = _BYTES_PER_PIXEL + _BYTES_PER_FRAME_PIXEL * len(sources[0].frames)
+    details, memory = details | {"bits": sources[0].bits}, per_pixel * most_pixels(headers.values())
+    return _write(output, lambda: sources, synthesizer, reads, details, len(sources), memory)
 
 
-def _tasks(
-    sources: Callable[[], Iterable[Source]], synthesizer: Synthesizer
-) -> Callable[[], Iterator[_BlurTask]]:
-    return lambda: (_BlurTask(source, synthesizer) for source in sources())
+def _write(
+    output: Output,
+    sources: Callable[[], Iterable[Source]],
+    synthesizer: Synthesizer,
+    reads: Sequence[Path],
+    details: dict[str, Any],
+    total: int | None,
+    memory: int,
+) -> dict[str, int]:
+    def tasks() -> Iterator[_BlurTask]:
+        return (_BlurTask(source, synthesizer) for source in sources())
 
-
-def _provenance(source: Path, synthesizer: Synthesizer, details: dict[str, Any]) -> dict[str, Any]:
-    variant = synthesizer.variant.model_dump(mode="json")
-    return {"source": source.name, "seed": synthesizer.seed, **details, "variant": variant}
+    variant, is_code = synthesizer.variant.model_dump(mode="json"), isinstance(synthesizer.interpolator, Code)
+    provenance = {"source": reads[0].name, "seed": synthesizer.seed, **details, "variant": variant}
+    return write_dataset(output, Plan(provenance, tasks, reads, total, memory, runs_users_code=is_code))

@@ -107,7 +107,7 @@ def synthesize_bokeh(
     source, (height, width) = absolute(source), parse_size(size, 16, _MAX_SIDE)
     lenses = list(dict.fromkeys(Lens.parse(name).name for name in lenses))
     if len(lenses) < 2:
-        raise InputError("A pair needs two lenses. Give --lens at least twice.")
+        raise InputError("A pair needs two lenses. Give `lens` at least twice.")
     cutouts, plain = sort_images(find_photographs(source))
     scenes = list(find_photographs(absolute(backgrounds)).values()) if backgrounds else plain
     if not cutouts:
@@ -115,7 +115,7 @@ def synthesize_bokeh(
             f"{source} holds no cut-outs. Add PNGs with transparency, or NAME.alpha.png beside NAME.png."
         )
     if not scenes:
-        raise InputError(f"{source} holds no opaque images to use as backgrounds. Pass --backgrounds DIR.")
+        raise InputError(f"{source} holds no opaque images to use as backgrounds. Pass `backgrounds=DIR`.")
     count = count or max(len(cutouts), len(scenes))
     headers = [image_headers(paths) for paths in ([cutout.image for cutout in cutouts], scenes)]
     cutout_bits, scene_bits = (

@@ -20,6 +20,6 @@ def refuse_shared_pictures(
     if clashes:
         heading = (
             "These sources are already in another split, so a test would be of what was trained on. Use "
-            "other pictures, or let one run into a new folder divide them with --test-share 0.1"
+            "other pictures, or let one run into a new folder divide them with `test_share=0.1`"
         )
         raise InputError(bullets(heading, list(clashes), most=5))

@@ -171,7 +171,7 @@ class _Run:
         raise_faults(outcomes)
         written = [one for one in outcomes if isinstance(one, _Written)]
         if not (entries := [one.entry for one in written if one.entry]):
-            raise InputError(f"No scene is left for the {split} split. Give --out a new folder.")
+            raise InputError(f"No scene is left for the {split} split. Give `out` a new folder.")
         write_entries(folder, self._manifest.task, entries)
         if self._plan.finish:
             self._plan.finish(folder, entries)
