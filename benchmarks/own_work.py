@@ -7,7 +7,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import islice
+from itertools import chain, islice, repeat
 from pathlib import Path
 from tempfile import mkdtemp
 
@@ -75,7 +75,7 @@ def crop_rows() -> Iterator[Row]:
         WholeFiles(small_rsblur(), 128, True),
     )
     own, other = side_by_side(
-        [lambda one=one: [one[index] for index in range(64)] for one in (ours, theirs)], 1
+        [lambda one=one: list(islice(chain.from_iterable(repeat(one)), 64)) for one in (ours, theirs)], 1
     )
     yield Row("CropDataset()", "small", "a synthesised crop of 256x256", own / 64, "whole files", other / 64)
 

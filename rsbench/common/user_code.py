@@ -15,6 +15,7 @@ from functools import cached_property, partial
 from importlib import import_module, invalidate_caches
 from itertools import takewhile
 from pathlib import Path
+from tokenize import TokenError
 from types import ModuleType
 from typing import Any
 
@@ -111,7 +112,7 @@ def source_digest(function: Any) -> str:
     """Of a function's own text, or of its class's; empty where Python does not know it."""
     while isinstance(function, partial):
         function = function.func
-    with suppress(OSError, TypeError):
+    with suppress(OSError, TypeError, SyntaxError, TokenError):
         is_plain = inspect.isroutine(function) or inspect.isclass(function)
         return digest_of(inspect.getsource(function if is_plain else type(function)))[:12]
     return ""

@@ -81,6 +81,7 @@ def test_from_code_to_predictions(data, cli, tmp_path):
         p.numel() for p in module.parameters()
     )
     (tmp_path / "mine.py").write_text(CODE.replace("0.1 *", "0.2 *"))
+    command += options[-2:]
     assert (
         "other settings (code_digest"
         in cli(*command, "--model", "mine.py:Net", "--tile", 32, "--self-ensemble").err
@@ -248,6 +249,18 @@ def test_a_file_imports_as_it_does_in_its_repository(tmp_path, line):
         (folder / "layers.py").write_text("from tools import Conv")
         (folder / "net.py").write_text(f"{line}\ndef build(): return Conv()")
         assert get_architecture(f"{folder}/net.py:build").build().core.kernel_size == (width, width)
+
+
+def test_a_local_path_that_mattered_is_asked_for_again(data, cli, tmp_path):
+    code = CODE.replace("self.unused =", "self.gain = 1 if pretrained else 0.1\n        self.unused =")
+    (tmp_path / "mine.py").write_text(code.replace("0.1 * self.up", "self.gain * self.up"))
+    keyword = ["--set", f"network.pretrained={tmp_path}/a.yaml"]
+    options = ["--steps", 2, "--set", "crop=32", "--set", "average_weights=0.9"]
+    assert cli("train", "mine.py:Net", "--root", data, "--out", "run", *options, *keyword).status == 0
+    command = ["predict", "--model", "mine.py:Net", "--root", data, "--out", "preds", "--weights"]
+    for name in ("run", "run/best.safetensors"):
+        assert "--set network.pretrained=PATH" in cli(*command, name).err
+    assert cli(*command, "run", *keyword).status == 0
 
 
 def test_a_part_called_optimizer_resumes(data, cli, tmp_path):

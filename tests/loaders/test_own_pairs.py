@@ -118,6 +118,20 @@ def test_an_unsplit_folder_holds_out_a_share_by_scene(tmp_path, cli):
     ]
 
 
+@pytest.mark.parametrize("streaming", [False, True])
+def test_rows_keep_all_their_bits(tmp_path, streaming):
+    levels = texture(0).astype("uint16") * 16 + 3
+    for role in ("input", "target"):
+        write_image(tmp_path / role / "a.png", levels)
+    (tmp_path / "rsbench.toml").write_text("bits = 12")
+    for rows in (
+        rsbench.load_dataset(tmp_path, split="train", streaming=streaming),
+        *rsbench.load_dataset(tmp_path, streaming=streaming).values(),
+    ):
+        assert abs(next(iter(rows))["sharp"] - levels / 4095).max() < 1e-5
+        assert abs(next(iter(rows.with_format("torch")))["blur"].numpy() - levels / 4095).max() < 1e-5
+
+
 def test_metadata_as_pandas_writes_it(tmp_path):
     write_pairs(tmp_path, [("test", 3)])
     (path := tmp_path / "metadata.csv").write_text(METADATA)

@@ -83,7 +83,7 @@ def _l1_ssim_vgg(weights: str | None, device: torch.device) -> Callable[[Tensor,
         vgg = Backbone(find_weights("vgg", weights)).to(device)
     except InputError as error:
         raise InputError(
-            f"{error}\nFor this loss, the weights' file is named with `vgg_weights=FILE`."
+            str(error).replace("lpips_weights", "vgg_weights").replace("metrics='psnr,ssim'", "loss='l1'")
         ) from None
 
     def loss(output: Tensor, target: Tensor) -> Tensor:

@@ -316,6 +316,8 @@ class Trainer:
         if isinstance(self.network, Wrapped):
             probes["network"] = probe_network(self.network, self.device)
             probes["network in training mode"] = probe_network(self.network, self.device, as_in_training=True)
+            if isinstance(self._average, Wrapped):
+                probes["averaged network"] = probe_network(self._average, self.device)
         if is_code(self.recipe.loss):
             probes["loss"] = probe_loss(self.loss, self.recipe.crop, self.device)
         return probes
@@ -343,7 +345,9 @@ class Trainer:
         is_comparable = best and best.images_digest == found.images_digest
         if is_best := not (best and is_comparable) or found.scores["psnr"] > best.scores["psnr"]:
             save_tensors(
-                path, network.core.state_dict(), self._info_now().model_copy(update={"validated": found})
+                path,
+                network.core.state_dict(),
+                self._info_now().model_copy(update={"validated": found, "probes": self._probes()}),
             )
         inform(
             f"Step {self.step:,}: {found.scores['psnr']:.2f} dB, SSIM {found.scores['ssim']:.4f} on "

@@ -14,10 +14,13 @@ from typing import Any
 
 import torch
 
+from rsbench.baselines.hardware import best_device
 from rsbench.baselines.models import MODELS, Architecture, get_architecture
 from rsbench.baselines.networks.base import Network
 from rsbench.baselines.networks.foreign import AUTHORS_WEIGHTS, recognise
 from rsbench.baselines.networks.shapes import OwnShape, Shape
+from rsbench.baselines.networks.wrapped import Wrapped
+from rsbench.baselines.probing import probe_network
 from rsbench.baselines.randomness import seeded
 from rsbench.baselines.weights.checkpoints import LOCAL_PATH, WEIGHTS_NAME, RunInfo, read_run_info, weights_of
 from rsbench.baselines.weights.importers import import_official
@@ -198,7 +201,22 @@ def _own(
     # With no name in common, it is for the network's own hooks to translate them.
     chosen = choose_part(fitting, parts, path) if best[0] else preferred(fitting[: len(spellings)])[0]
     _fill(built, chosen, path)
+    forgotten = [key for key, value in stored if value == LOCAL_PATH and key not in changes]
+    if forgotten and run and isinstance(built, Wrapped) and _behaves_otherwise(built, run):
+        raise InputError(
+            f"{path} was trained with a local path, which runs do not keep, and without it the network "
+            f"computes something else. Give it again: `network.{forgotten[0]}=PATH`."
+        )
     return Model(architecture.name, built, shape, architecture.code_digest, chosen.key)
+
+
+def _behaves_otherwise(network: Wrapped, run: RunInfo) -> bool:
+    if (earlier := run.probes.get("averaged network") or run.probes.get("network")) is None:
+        return False
+    network.place(device := best_device()).get_ready(device)
+    differs = probe_network(network, device).differs_from(earlier)
+    network.cpu()
+    return differs
 
 
 def _fill(network: Network, part: Part, path: Path, assign: bool = False) -> None:

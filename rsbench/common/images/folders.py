@@ -8,10 +8,10 @@ from typing import TypeVar
 from rsbench.common.files import natural_key, walk_files
 from rsbench.errors import InputError, bullets
 
-_HEIC = (".heic", ".heif", ".hif")
+HEIC_SUFFIXES = (".heic", ".heif", ".hif")
 IMAGE_SUFFIXES = (
     ".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".tif", ".tiff", ".webp", ".bmp", ".avif",
-    ".ppm", ".pgm", ".pbm", ".pnm", *_HEIC,
+    ".ppm", ".pgm", ".pbm", ".pnm", *HEIC_SUFFIXES,
 )  # fmt: skip
 _UNREAD_SUFFIXES = (
     ".jxl", ".jp2", ".j2k", ".gif", ".apng", ".mpo", ".tga", ".qoi", ".pam", ".psd", ".dib",
@@ -41,9 +41,15 @@ def list_images(folder: Path) -> list[str]:
 def without_heic_twins(files: Sequence[str]) -> list[str]:
     """Phones export a JPEG beside the HEIC of the same name."""
     stems = {
-        name.rpartition(".")[0] for name in files if is_image_name(name) and not name.lower().endswith(_HEIC)
+        name.rpartition(".")[0]
+        for name in files
+        if is_image_name(name) and not name.lower().endswith(HEIC_SUFFIXES)
     }
-    return [name for name in files if not (name.lower().endswith(_HEIC) and name.rpartition(".")[0] in stems)]
+    return [
+        name
+        for name in files
+        if not (name.lower().endswith(HEIC_SUFFIXES) and name.rpartition(".")[0] in stems)
+    ]
 
 
 def refuse_unread(folder: Path, files: Sequence[str]) -> None:

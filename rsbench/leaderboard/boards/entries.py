@@ -114,12 +114,14 @@ def entry_of(result: Result, name: str, status: Literal["submitted", "measured"]
     flaws += [f"trained on {len(result.seen_in_training):,} of its images"] if result.seen_in_training else []
     # Format 2 kept only the count of ptflops, with a note where that fell short.
     is_whole = result.cost and not any(note.startswith("ptflops missed") for note in result.cost.notes)
+    macs = result.cost.macs_256 if result.cost and is_whole else None
+    method = result.method or method_from_settings(result, name)
     return Entry(
         cost=result.cost,
         settings=result.prediction_settings,
-        gmacs_256=_billions(result.cost.macs_256) if result.cost and is_whole else None,
+        gmacs_256=_billions(macs and macs * passes_of(method)),
         metrics=result.metrics,
-        method=result.method or method_from_settings(result, name),
+        method=method,
         dataset=result.dataset,
         split=result.split,
         status=status,
@@ -152,6 +154,10 @@ def method_from_settings(result: Result, name: str) -> Method:
         macs_g=_billions(_challenge_macs(result.cost)) if result.cost else None,
         tricks=tuple(trick for trick, used in tricks.items() if used),
     )
+
+
+def passes_of(method: Method) -> int:
+    return 8 if "self-ensemble" in method.tricks else 1
 
 
 def _billions(count: int | None) -> float | None:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
-from rsbench.leaderboard.boards.entries import Entry, entry_of
+from rsbench.leaderboard.boards.entries import Entry, entry_of, passes_of
 from rsbench.leaderboard.boards.quoted import published_entries
 from rsbench.loaders import DATASETS
 from rsbench.scoring.protocols import PROTOCOLS
@@ -71,8 +71,7 @@ def within_budget(board: Board, pins: Pins) -> Board | None:
         method = entry.method
         # The method's own figure is rounded.
         millions = entry.cost.parameters / 1e6 if entry.cost else method.parameters_m
-        passes = 8 if "self-ensemble" in method.tricks else 1
-        costs = (millions, None if method.macs_g is None else method.macs_g * passes)
+        costs = (millions, None if method.macs_g is None else method.macs_g * passes_of(method))
         return all(cost is not None and cost <= most for cost, most in zip(costs, budget, strict=True))
 
     view = _rank(board.dataset, board.split, [row.entry for row in board.rows if fits(row.entry)], pins)

@@ -133,8 +133,16 @@ def load_stored(
 
     import datasets
 
+    from rsbench.loaders.huggingface.decoding import feature_for
+
     cache = None if streaming else str(home() / "cache" / "arrow")
     rows = datasets.load_dataset(str(folder), chosen.name, split=split, streaming=streaming, cache_dir=cache)
+    samples = [sample for table in tables for sample in local.samples[table.split]]
+    for column, role in chosen.images.items():
+        if role in ("input", "target") and (
+            feature := feature_for((s.files[role] for s in samples if role in s.files), local.dataset.bits)
+        ):
+            rows = rows.cast_column(column, feature)
     # A DataLoader cannot collate nulls, so a split goes without the columns of which it has nothing.
     empty = {
         t.split: {name for name in t.rows[0] if all(row[name] is None for row in t.rows)} for t in tables
