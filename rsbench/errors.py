@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Collection, Sequence
 from difflib import get_close_matches
 from typing import TypeVar
+from unicodedata import normalize
 
 Item = TypeVar("Item")
 Output = TypeVar("Output")
@@ -30,7 +31,7 @@ def counted(count: int, noun: str) -> str:
 
 def letters_of(name: str) -> str:
     """For comparing names, whatever their letter case, spaces and punctuation."""
-    return re.sub(r"[\W_]", "", name.lower())
+    return re.sub(r"[\W_]", "", normalize("NFKC", name).lower())
 
 
 def attempt(function: Callable[[Item], Output], item: Item) -> Output | InputError:

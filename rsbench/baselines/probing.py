@@ -49,14 +49,17 @@ def probe_loss(
 
 
 def _probe(run: Callable[[], Sequence[Tensor]], device: torch.device) -> Probe:
-    found = []
-    for seed in range(2):
+    def with_seed(seed: int) -> Probe:
         with seeded(seed, device), torch.no_grad(), full_float32, torch.autocast(device.type, enabled=False):
-            found.append(Probe(values=tuple(value for output in run() for value in _sketch(output))))
-    if not found[0].differs_from(found[1]):
-        return found[0]
+            return Probe(values=tuple(value for output in run() for value in _sketch(output)))
+
+    if not (found := with_seed(0)).differs_from(with_seed(1)):
+        return found
+    # Code with a generator of its own never does the same twice, so it has no behaviour to record.
+    if found.differs_from(with_seed(0)):
+        return Probe(values=())
     hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
-    return found[0].model_copy(update={"random_source": f"{hardware}, PyTorch {torch.__version__}"})
+    return found.model_copy(update={"random_source": f"{hardware}, PyTorch {torch.__version__}"})
 
 
 def _sketch(output: Tensor) -> list[float]:

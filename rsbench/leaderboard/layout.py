@@ -45,10 +45,12 @@ def lay_out(
         alike = {name for name, info in entry.metrics.items() if info.signature == metrics[name].signature}
         return {key: text for key, text in entry.texts.items() if key[1] in alike}
 
-    shown = {
-        data: headings_for(data, list({key: 0 for row in everyone for key in texts(row, data)}))
-        for data in test_sets
-    }
+    def present(data: str) -> list[Key]:
+        keys = dict.fromkeys(key for row in everyone for key in texts(row, data))
+        subsets, names = [subset for subset, _ in keys], [*METRICS, *metrics]
+        return sorted(keys, key=lambda key: (subsets.index(key[0]), names.index(key[1])))
+
+    shown = {data: headings_for(data, present(data)) for data in test_sets}
     kept = [
         at
         for at, one in enumerate(details)

@@ -22,6 +22,7 @@ from rsbench.loaders.finding.own_pairs import (
     Description,
     check_licence,
     described,
+    held_out,
     open_own_pairs,
     open_photographs,
 )
@@ -167,6 +168,8 @@ def add_folder(name: str, folder: StrPath, description: Description | None = Non
         raise InputError(f"{local.root} holds no {local.dataset.title} images. {how_to_complete(local)}")
     if description and is_generated(local.root):
         check_licence(open_generated(local.root)[0].licence, description, local.root)
+    if description:
+        held_out({split: list(samples) for split, samples in local.samples.items()}, description, local.root)
     pointer = _pointer_file(name)
     if stated or known_root(name) != local.root:
         write_atomic(

@@ -85,6 +85,11 @@ def test_predictions_are_not_kept_over_an_edit_to_an_imported_file(cli, edit, ol
     assert Result.load("fresh/data.json").summary != Result.load("out/data.json").summary
 
 
+def test_a_network_with_a_generator_of_its_own_still_resumes(cli, edit):
+    edit("return image", "import random; return image + random.SystemRandom().random()")
+    assert [cli(*TRAIN, "--out", "other").status for _ in range(2)] == [0, 0]
+
+
 class Noisy(torch.nn.Module):
     def forward(self, image):
         return image + 0.1 * (torch.rand_like(image) + random.random() - np.random.rand())  # noqa: NPY002

@@ -107,12 +107,17 @@ def test_an_unsplit_folder_holds_out_a_share_by_scene(tmp_path, cli):
     ):
         with pytest.raises(rsbench.InputError, match="_share = "):
             held_out()
+    assert (
+        "must leave some"
+        in cli("data", "add", "mine", root, "--test-share", 0.6, "--validation-share", 0.5).err
+    )
     assert cli("data", "add", "mine", root, "--test-share", 0.2).status == 0
+    added = {s.scene for s in open_dataset("mine").split("test").samples}
     (root / "rsbench.toml").write_text("test_share = 0.2\nvalidation_share = 0.1")
     scenes = {split: {key.split("/")[0] for key in ids} for split, ids in ids_by_split(root).items()}
     assert {split: len(found) for split, found in scenes.items()} == {"train": 7, "validation": 1, "test": 2}
     assert len(set.union(*scenes.values())) == 10
-    assert {s.scene for s in open_dataset("mine").split("test").samples} == scenes["test"]
+    assert added == scenes["test"]
     assert {c["id"].split("/")[0] for c in rsbench.CropDataset(root=root, split="val", crop=32)} == scenes[
         "validation"
     ]

@@ -131,8 +131,9 @@ def test_a_folder_of_clips(tmp_path, cli):
     command = ["synth", "frames", "clips", "--window", 3, "--variant", "srgb", "--out"]
     assert "2 frames" in cli(*command, "out").err
     assert [s.scene for s in open_dataset(root="out").split().samples] == ["a", "day/a", "day/a"]
-    write_image(tmp_path / "clips/1.png", PAN[0])
-    assert "both videos" in cli(*command, "mixed").err
+    for index in range(3):
+        write_image(tmp_path / f"clips/{index}.png", PAN[index])
+    assert "3 videos left out" in cli(*command, "mixed").err
 
 
 def test_an_edit_list_is_no_sign_of_a_cut_file(tmp_path):

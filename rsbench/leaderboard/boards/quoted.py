@@ -5,8 +5,10 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from decimal import Decimal
 from functools import cache
 from pathlib import Path
+from unicodedata import normalize
 
 from rsbench.common.progress import notify
 from rsbench.common.userfiles import one_line, read_table, validate
@@ -29,7 +31,7 @@ _HEADINGS = {
     "cite": "cite|citation|citekey|bibtex(key)?",
     "source": "source",
 }
-_EMPTY = ("", "-", "--", "\u2013", "\u2014", "n/a", "na")
+_EMPTY = ("", "-", "--", "\u2013", "\u2014", "n/a", "na", "nan")
 _MOST_ROWS = 10_000
 
 
@@ -131,7 +133,7 @@ def users_entries(path: Path, datasets: Sequence[str]) -> list[Entry]:
     for line, given in rows.items():
         place = f"{path}, line {line}"
         # Text that is pasted from a paper brings no-break spaces, which would make one name into two.
-        cells = {key: one_line(text).strip() for key, text in given.items()}
+        cells = {key: normalize("NFC", one_line(text)).strip() for key, text in given.items()}
         row = {key: text for key, text in cells.items() if text.lower() not in _EMPTY}
         if empty := [key for key in ("method", "dataset") if key not in row]:
             raise InputError(f"{place}: the {empty[0]} is empty. Fill it in, or remove the line.")
@@ -165,6 +167,7 @@ def _number(text: str, column: str, place: str) -> str:
             f"{place}: the comma in {text} may mark thousands or decimals. Write it without one."
         )
     plain = text.replace(",", ".")
+    plain = f"{Decimal(plain):f}" if re.fullmatch(r"[0-9](\.[0-9]+)?[eE][-+]?0?[0-9]", plain) else plain
     value = float(plain) if re.fullmatch(r"-?([0-9]{1,9}\.?[0-9]*|\.[0-9]+)", plain) else math.nan
     if not (METRICS[column].allows(value) if column in METRICS else value >= 0):
         raise InputError(

@@ -120,30 +120,33 @@ def _open(root: Path, name: str, located: Mapping[str, Place]) -> tuple[Dataset,
 
 def described(dataset: Dataset, splits: Splits, *paths: Path | None) -> tuple[Dataset, Splits]:
     """With what these files say of it, the later over the earlier."""
-    inherited, shares = dataset.licence, {}
+    inherited = dataset.licence
     for path in (path for path in paths if path and path.is_file()):
         description = validate(Description, read_toml(path), path)
         check_licence(inherited, description, path)
-        stated = description.model_dump(exclude_unset=True, exclude_none=True)
-        for split in ("validation", "test"):
-            if share := stated.pop(f"{split}_share", None):
-                if split in splits or not splits.keys() & {UNSPLIT, "train"}:
-                    raise InputError(
-                        f"{path}: {split}_share needs a folder with something to train on, and no {split} "
-                        "split. Leave it out."
-                    )
-                shares[split] = share
+        if (parts := held_out(splits, description, path)) is not splits:
+            dataset, splits = (
+                replace(dataset, splits={split: len(one) for split, one in parts.items()}),
+                parts,
+            )
+        stated = description.model_dump(
+            exclude_unset=True, exclude_none=True, exclude={"test_share", "validation_share"}
+        )
         dataset = replace(dataset, **stated)
-    if shares:
-        splits = _held_out(splits, shares)
-        dataset = replace(dataset, splits={split: len(samples) for split, samples in splits.items()})
     return dataset, splits
 
 
-def _held_out(splits: Splits, shares: Mapping[str, float]) -> Splits:
-    pool = splits.get(UNSPLIT) or splits["train"]
+def held_out(splits: Splits, description: Description, source: object) -> Splits:
     # The test scenes come first, so that they stay the same when a validation share is added.
-    places = share_out((s.scene or s.id for s in pool), "train", dict(sorted(shares.items())), 0, {})
+    stated = {"test": description.test_share, "validation": description.validation_share}
+    if not (shares := {split: share for split, share in stated.items() if share}):
+        return splits
+    if not (pool := splits.get(UNSPLIT) or splits.get("train")) or shares.keys() & splits.keys():
+        raise InputError(
+            f"{source}: a share needs a folder with something to train on, and without that split. This one "
+            f"has {' and '.join(splits)}. Leave the share out."
+        )
+    places = share_out((s.scene or s.id for s in pool), "train", shares, 0, {})
     parts = {split: [s for s in pool if places[s.scene or s.id] == split] for split in ("train", *shares)}
     return parts | {split: samples for split, samples in splits.items() if split not in (UNSPLIT, "train")}
 
@@ -252,7 +255,7 @@ def _paired(input: Mapping[str, Path], target: Mapping[str, Path]) -> list[Sampl
 def _plain(key: str) -> str:
     """Without letter case, role words, or the zeros that a spreadsheet drops."""
     parts = (_ROLE_WORDS.sub("", part).strip("-_. ").casefold() or part for part in key.split("/"))
-    return "/".join(part.lstrip("0") if part.isdecimal() else part for part in parts)
+    return "/".join(part.lstrip("0") or "0" if part.isdecimal() else part for part in parts)
 
 
 def _file_in(folder: Path, name: str) -> Path | None:

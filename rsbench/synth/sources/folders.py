@@ -37,24 +37,22 @@ def image_sources(source: Path, kernels: Mapping[str, Kernel] | None = None) -> 
     ]
 
 
-def find_videos(source: Path) -> dict[str, Path]:
-    """By their names without extension; none for pictures."""
+def find_videos(source: Path, window: int) -> dict[str, Path]:
+    """By their names without extension; none where there are pictures enough for a window."""
     if not source.is_dir():
         return {source.stem: source} if source.is_file() and not is_image_name(source.name) else {}
     files = sorted(walk_files(source), key=natural_key)
     names = [name for name in files if name.lower().endswith(_VIDEO_SUFFIXES)]
     check_names(source, names)
     videos = {name.rpartition(".")[0]: source / name for name in names}
+    # Cameras keep a thumbnail beside each video.
+    pictures = [name for name in files if is_image_name(name) and name.rpartition(".")[0] not in videos]
+    if videos and len(pictures) >= window:
+        notify(f"{source}: its pictures are taken for frames, and {counted(len(names), 'video')} left out.")
+        return {}
     if len(videos) < len(names):
         raise InputError(
             f"{source} has videos that differ only in their extension. Rename them, or keep one."
-        )
-    # Cameras keep a thumbnail beside each video.
-    pictures = [name for name in files if is_image_name(name) and name.rpartition(".")[0] not in videos]
-    if videos and pictures:
-        raise InputError(
-            f"{source} holds both videos ({names[0]}) and pictures ({pictures[0]}). Name a folder that has "
-            "only the videos, or only their frames."
         )
     return videos
 

@@ -122,7 +122,7 @@ def synthesize_frames(
     source, stride = absolute(source), stride or window
     used = code_label(interpolator or FLOW) if synthesizer.variant.interpolate else None
     details = {"command": "frames", "window": window, "stride": stride, "interpolator": used}
-    if not (paths := find_videos(source)):
+    if not (paths := find_videos(source, window)):
         return _write_files(
             output, frame_sources(source, window, stride), synthesizer, [source], details, bits
         )
