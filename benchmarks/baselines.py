@@ -32,12 +32,13 @@ from rsbench.baselines.hardware import (
 )
 from rsbench.baselines.networks import ebokehnet
 from rsbench.baselines.networks.base import Context, Network
-from rsbench.baselines.networks.conditioning import Window, make_context
+from rsbench.baselines.networks.conditioning import make_context
 from rsbench.baselines.training.batches import make_batch
 from rsbench.baselines.training.crops import CropStream, Sampling
 from rsbench.baselines.training.losses import make_loss
 from rsbench.baselines.training.training_set import open_training_set
 from rsbench.common.images.files import image_header
+from rsbench.common.images.tensors import Window
 from rsbench.loaders.locations import open_dataset
 
 DEVICE = best_device()

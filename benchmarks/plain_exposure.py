@@ -2,6 +2,7 @@
 
 from itertools import pairwise
 
+import cv2
 import numpy as np
 import scipy.signal
 import torch
@@ -9,6 +10,7 @@ import torch
 from rsbench.common.images.tensors import to_tensor
 from rsbench.loaders.lenses import Lens
 from rsbench.synth.blur.interpolation import flow_frames
+from rsbench.synth.blur.kernels import Shake
 from rsbench.synth.bokeh.rendering import kernel_grid
 
 
@@ -66,3 +68,21 @@ def plain_bokeh(
         light[top : top + len(ys), left : left + len(xs)] += blurred * weights[..., None]
     cover = alpha[..., None] / np.float32(255)
     return encode(light * (1 - cover) + decode(foreground) * cover)
+
+
+def plain_rotation(image: np.ndarray, shake: Shake, every: int = 1) -> np.ndarray:
+    """The mean of a warped copy of some floats for each point of the camera's path, or for every so many."""
+    height, width = image.shape[:2]
+    centre, corner = ((width - 1) / 2, (height - 1) / 2), np.hypot(height, width) / 2
+    offsets, rolls, times = (part[every // 2 :: every] for part in shake.path)
+    total = np.zeros_like(image)
+    for offset, roll, time in zip(offsets, rolls, times / times.sum(), strict=True):
+        warp = cv2.getRotationMatrix2D(centre, -np.degrees(roll / corner), 1)
+        warp[:, 2] += offset[::-1]
+        cv2.scaleAdd(
+            cv2.warpAffine(image, warp, (width, height), borderMode=cv2.BORDER_REFLECT_101),
+            time,
+            total,
+            total,
+        )
+    return total

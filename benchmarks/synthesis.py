@@ -20,7 +20,7 @@ from benchmarks.data import (
     seconds_on_all_cores,
     small_rsblur,
 )
-from benchmarks.plain_exposure import plain_average, plain_bokeh, plain_shake
+from benchmarks.plain_exposure import plain_average, plain_bokeh, plain_rotation, plain_shake
 from benchmarks.rows import Row, floor_row, start_up_row, toml_row
 from benchmarks.stepwise_synthesis import compact, stepwise
 from benchmarks.timing import (
@@ -31,7 +31,8 @@ from benchmarks.timing import (
     start_up_seconds,
     work_folder,
 )
-from rsbench.common.images.tensors import to_tensor
+from rsbench.common.images.files import write_image
+from rsbench.common.images.tensors import to_pixels, to_tensor
 from rsbench.common.library_settings import one_torch_thread
 from rsbench.loaders import Sample, open_dataset
 from rsbench.synth import Synthesizer, get_variant, render_bokeh
@@ -85,6 +86,32 @@ def camera_rows() -> Iterator[Row]:
         )
         for peer, seconds in zip(("stepwise", "compact"), theirs, strict=True):
             yield Row("from_base()", size, given, ours, peer, seconds)
+
+
+def rotation_rows() -> Iterator[Row]:
+    synth = Synthesizer(
+        get_variant("no-crf").model_copy(update={"rotation_range": (8, 8), "kernel_sizes": (29, 29)})
+    )
+    for size, image in (("small", photograph(0)[300:812, 800:1312].copy()), ("large", photograph(0))):
+        calls = [
+            partial(synth.from_image, image, 0),
+            partial(plain_rotation, image / np.float32(255), synth.draw(0).shake, 8),
+        ]
+        ours, theirs = side_by_side(calls, 3)
+        given = f"{image.shape[1]}x{image.shape[0]}, with rotation"
+        yield Row("from_image()", size, given, ours, "64 warped copies", theirs)
+
+
+def match_rows(scratch: Path) -> Iterator[Row]:
+    for size, count, part in (("small", 3, np.s_[300:556, 800:1056]), ("large", 30, np.s_[:, :])):
+        root = scratch / f"match-{size}"
+        for index in range(count):
+            pair = SYNTH.from_image(photograph(index)[part].copy(), index)
+            for role, image in (("input", pair.blur), ("target", pair.target)):
+                write_image(root / role / f"{index}.png", to_pixels(image))
+        run = run_rsbench("synth", "match", root, "--photographs", root / "target", "--out", f"{root}.toml")
+        reading = seconds_on_all_cores(read_rgb, sorted(root.rglob("*.png")))
+        yield floor_row("synth match", size, f"{count} pairs", run, "decoding", reading)
 
 
 def exposure_rows() -> Iterator[Row]:
@@ -226,7 +253,9 @@ def rows(scratch: Path) -> Iterator[Row]:
     with one_torch_thread():
         yield from camera_rows()
         yield from exposure_rows()
+        yield from rotation_rows()
     cv2.setNumThreads(threads)
 
     yield from large_command_rows(scratch)
     yield from small_command_rows(scratch)
+    yield from match_rows(scratch)

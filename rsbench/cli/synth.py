@@ -143,6 +143,21 @@ def bokeh(
 
 
 @commands.command()
+def match(
+    real: Annotated[
+        Path, typer.Argument(metavar="REAL", help="Your camera's pairs, or blurred shots alone.")
+    ],
+    photographs: Annotated[Path, typer.Option(metavar="DIR", help="The sharp ones that you will train on.")],
+    out: Annotated[Path, typer.Option(metavar="FILE.toml", help="The variant to write.")],
+    variant: Annotated[str, typer.Option(metavar="NAME|FILE", help="The variant to start from.")] = "full",
+) -> None:
+    """Write a variant that resembles your own real shots."""
+    from rsbench.synth.matching.match import match_camera
+
+    say(match_camera(real, photographs, out, variant))
+
+
+@commands.command()
 def variants() -> None:
     """List the named variants, with their rows in the RSBlur paper."""
     from rsbench.synth.variants import variant_table

@@ -1,11 +1,13 @@
 """General tensor operations, each by the fastest route that its device has."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 
 import cv2
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from rsbench.common.images.tensors import upload
@@ -35,6 +37,21 @@ def mix_channels(pixels: Tensor, matrices: Tensor) -> Tensor:
     if pixels.is_cpu and len(pixels) == 1:
         return torch.from_numpy(cv2.transform(pixels.numpy()[0], matrices.numpy()[0])[None])
     return pixels @ matrices.mT[:, None]
+
+
+def smoothed(images: Tensor, deviation: float) -> Tensor:
+    """A Gaussian blur of (samples, channels, height, width) floats, mirrored at their edges."""
+    if not deviation:
+        return images
+    radius = math.ceil(3 * deviation)
+    taps = cv2.getGaussianKernel(2 * radius + 1, deviation, cv2.CV_32F)
+    count, channels, height, width = images.shape
+    if images.is_cpu and count == 1:
+        pixels = cv2.sepFilter2D(images[0].movedim(0, -1).contiguous().numpy(), -1, taps, taps)
+        return torch.from_numpy(pixels).view(1, height, width, channels).movedim(-1, 1)
+    down = upload(torch.from_numpy(taps), images.device).repeat(channels, 1, 1, 1)
+    wide = mirrored_window(images, range(-radius, height + radius), range(-radius, width + radius))
+    return F.conv2d(F.conv2d(wide, down, groups=channels), down.mT, groups=channels)
 
 
 def mirrored_window(images: Tensor, rows: range, columns: range) -> Tensor:
@@ -79,6 +96,10 @@ def may_reach(values: Tensor, level: float) -> bool:
 
 def may_fall_under(values: Tensor, level: float) -> bool:
     return not values.is_cpu or values.amin().item() < level
+
+
+def trim(images: Tensor, margin: int) -> Tensor:
+    return images[..., margin : -margin or None, margin : -margin or None]
 
 
 def joined(parts: Sequence[Tensor]) -> Tensor:

@@ -7,10 +7,11 @@ import torch
 from torch import Tensor
 
 from rsbench.common.images.tensors import PEAKS, new_image, to_unit
+from rsbench.synth.camera.finishing import finish
 from rsbench.synth.camera.isp import BORDER, Sensor
 from rsbench.synth.camera.noise import RandomLevels, normal
 from rsbench.synth.colour import encode_, respond_, to_linear
-from rsbench.synth.operations import is_blank, may_fall_under, may_reach, mirrored_window, per_sample
+from rsbench.synth.operations import is_blank, may_fall_under, may_reach, mirrored_window, per_sample, trim
 from rsbench.synth.parameters import Parameters
 from rsbench.synth.variants import Variant
 
@@ -37,6 +38,10 @@ def render_blur(
     variant: Variant, parameters: Sequence[Parameters], layers: Layers, margin: int = 0
 ) -> Tensor:
     """Render (samples, 3, height, width) encoded images, and cut `margin` pixels from each side."""
+    return finish(variant, parameters, _developed(variant, parameters, layers, margin))
+
+
+def _developed(variant: Variant, parameters: Sequence[Parameters], layers: Layers, margin: int) -> Tensor:
     kept = trim(layers.blur, margin)
     if variant.noise == "none" and variant.saturation == "none":
         return to_unit(kept)
@@ -84,10 +89,6 @@ def render_target(variant: Variant, sharp: Tensor, margin: int = 0) -> Tensor:
     if variant.noise == "camera" and variant.camera.response:
         return respond_(to_linear(trim(sharp, margin)), variant.camera.response)
     return to_unit(trim(sharp, margin))
-
-
-def trim(images: Tensor, margin: int) -> Tensor:
-    return images[..., margin : -margin or None, margin : -margin or None]
 
 
 def _saturate(

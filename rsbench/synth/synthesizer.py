@@ -1,6 +1,8 @@
 """The whole pipeline as one seeded transform."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from operator import itemgetter
 from typing import Any
@@ -12,15 +14,15 @@ from pydantic import TypeAdapter
 from torch import Tensor
 
 from rsbench.common.files import StrPath
-from rsbench.common.images.tensors import take_tensor, to_unit, upload
+from rsbench.common.images.tensors import Window, take_tensor, to_unit, upload
 from rsbench.errors import InputError, choose
 from rsbench.synth.blur.clipping import Clipping, find_clipping
-from rsbench.synth.blur.exposure import average_frames, blur_with_kernels
+from rsbench.synth.blur.exposure import average_frames, blur_with_kernels, blur_with_rotation
 from rsbench.synth.blur.interpolation import Midpoint, interpolate
-from rsbench.synth.blur.kernels import normalise_kernel, shake_kernel
-from rsbench.synth.operations import joined, repeatable
+from rsbench.synth.blur.kernels import Kernel, normalise_kernel
+from rsbench.synth.operations import joined, repeatable, trim
 from rsbench.synth.parameters import Parameters, draw
-from rsbench.synth.pipeline import Layers, render_blur, render_target, trim
+from rsbench.synth.pipeline import Layers, render_blur, render_target
 from rsbench.synth.variants import DEFAULT_VARIANT, Variant, get_variant
 
 MIN_SIDE = 4
@@ -48,6 +50,24 @@ class Pair(Mapping[str, Any]):
     def parameters(self) -> Any:
         """`Parameters`, or a list of them for a batch."""
         return _each(self._drawn, lambda one: _PARAMETERS.validate_json(one) if isinstance(one, str) else one)
+
+    @property
+    def kernel(self) -> Any:
+        """The kernel at the picture's centre, or a list of them for a batch. Only `from_image` has one."""
+        return self.kernel_at(*((side - 1) / 2 for side in self.blur.shape[-2:]))
+
+    def kernel_at(self, row: float, column: float) -> Any:
+        """The kernel at one pixel of `blur`: with rotation, it varies across the frame."""
+        down, across = row - (self.blur.shape[-2] - 1) / 2, column - (self.blur.shape[-1] - 1) / 2
+
+        def kernel(drawn: Parameters) -> Tensor | None:
+            if not drawn.shaken_size:
+                return None
+            corner = math.hypot(*drawn.shaken_size) / 2
+            weights = drawn.own_kernel or drawn.shake.kernel(down / corner, across / corner)
+            return torch.tensor(weights, dtype=torch.float32)
+
+        return _each(self.parameters, kernel)
 
     def __getitem__(self, name: str) -> Any:
         if name == "parameters":
@@ -96,10 +116,15 @@ class Synthesizer:
     ) -> Pair:
         """Blur a photograph with a drawn shake kernel, or with `kernel`."""
         sharp = _take(sharp, "sharp")
-        drawn = [self.draw(one, epoch) for one in _ids_for(sample_id, sharp)]
-        return self.render(
-            drawn, self.shake(sharp, drawn, self.clipping_of(sharp), [kernel] * len(drawn)), margin
+        own = (
+            None if kernel is None else normalise_kernel(np.asarray(torch.as_tensor(kernel).cpu()), "kernel")
         )
+        size, listed = (sharp.shape[-2], sharp.shape[-1]), None if own is None else own.tolist()
+        drawn = [
+            replace(self.draw(one, epoch), shaken_size=size, own_kernel=listed)
+            for one in _ids_for(sample_id, sharp)
+        ]
+        return self.render(drawn, self.shake(sharp, drawn, self.clipping_of(sharp), own), margin)
 
     def from_frames(
         self, frames: Any, sample_id: Any, *, epoch: int = 0, real: Any = None, margin: int = 0
@@ -147,25 +172,33 @@ class Synthesizer:
         sharp: Tensor,
         drawn: Sequence[Parameters],
         clipping: Clipping | None,
-        own_kernels: Sequence[Any],
+        own_kernel: Kernel | None = None,
+        windows: Sequence[Window] = (),
+        inset: int = 0,
     ) -> Layers:
-        """The base blur and mask of one image or a batch. Where a kernel is None, the drawn one is used."""
-        kernels = [
-            shake_kernel(one.kernel_size, one.kernel_seed)
-            if kernel is None
-            else normalise_kernel(np.asarray(torch.as_tensor(kernel).cpu()), "kernel")
-            for one, kernel in zip(drawn, own_kernels, strict=True)
-        ]
-        images, results = sharp.reshape(-1, *sharp.shape[-3:]), []
+        """The base blur and mask of one image or a batch, less `inset` pixels on each side.
+
+        Crops have `windows`, which say where in their pictures what is left of them lies.
+        """
+        images, kept, results = sharp.reshape(-1, *sharp.shape[-3:]), trim(sharp, inset), []
+        shakes, linear = [one.shake for one in drawn], self.variant.linear_light
+        windows = windows or [Window(0, 0, *kept.shape[-2:])] * len(shakes)
+        rolls = own_kernel is None and any(shake.rotation for shake in shakes)
         with repeatable(sharp):
-            for part in _parts(images):
-                side = max(map(len, kernels[part]))
-                padded = [F.pad(torch.from_numpy(k), [(side - len(k)) // 2] * 4) for k in kernels[part]]
-                weights = upload(torch.stack(padded).float(), sharp.device)
+            for part in _parts(images, one_by_one=rolls):
                 levels = clipping and Clipping._make(level.reshape(-1, 1, 1, 1)[part] for level in clipping)
-                results.append(blur_with_kernels(images[part], weights, self.variant.linear_light, levels))
-        blur, mask = (joined(layer).view(sharp.shape) for layer in zip(*results, strict=True))
-        return Layers(blur, sharp, mask, white=clipping.white if clipping else None)
+                if rolls and (shake := shakes[part.start]).rotation:
+                    results.append(
+                        blur_with_rotation(images[part], shake, windows[part.start], linear, levels, inset)
+                    )
+                    continue
+                kernels = [shake.kernel() if own_kernel is None else own_kernel for shake in shakes[part]]
+                side = max(map(len, kernels))
+                padded = [F.pad(torch.from_numpy(k), [(side - len(k)) // 2] * 4) for k in kernels]
+                weights = upload(torch.stack(padded).float(), sharp.device)
+                results.append(blur_with_kernels(images[part], weights, linear, levels, inset))
+        blur, mask = (joined(layer).view(kept.shape) for layer in zip(*results, strict=True))
+        return Layers(blur, kept, mask, white=clipping.white if clipping else None)
 
     def average(self, clips: Tensor) -> Layers:
         """The base blur, middle frame and mask of one clip or a batch."""
@@ -214,9 +247,13 @@ class Synthesizer:
             )
 
 
-def _parts(batch: Tensor) -> list[slice]:
+def _parts(batch: Tensor, one_by_one: bool = False) -> list[slice]:
     """Batched kernels round by batch size, so the CPU takes one sample at a time, and is faster so."""
-    return [slice(index, index + 1) for index in range(len(batch))] if batch.is_cpu else [slice(None)]
+    return (
+        [slice(index, index + 1) for index in range(len(batch))]
+        if batch.is_cpu or one_by_one
+        else [slice(None)]
+    )
 
 
 def _take(image: Any, name: str, batch_axes: int = 1) -> Tensor:

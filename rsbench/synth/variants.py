@@ -32,9 +32,46 @@ def _check_odd(side: int) -> int:
 _Factor = Annotated[float, Field(ge=0, le=1000)]
 _Side = Annotated[int, Field(ge=3, le=MAX_KERNEL_SIDE), AfterValidator(_check_odd)]
 _any_case = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+_ordered = AfterValidator(_check_order)
+_Rotation = Annotated[float, Field(ge=0, le=100)]
+_Quality = Annotated[int, Field(ge=1, le=100)]
 
 
-class Variant(StrictModel):
+class _RealCamera(StrictModel):
+    """Steps that the papers do not have. Each is off by default."""
+
+    rotation_range: Annotated[tuple[_Rotation, _Rotation], _ordered] = Field(default=(0, 0), repr=False)
+    """The width in pixels of the arc that the frame's corners swing through, as the camera rolls."""
+    jitter: float = Field(default=0, ge=-2, le=2, repr=False)
+    """Positive for paths that turn more often, and negative for straighter ones."""
+    uneven_speed: float = Field(default=0, ge=0, le=3, repr=False)
+    """The deviation of the logarithm of the time spent at each point of the path."""
+    lens_softness: float = Field(default=0, ge=0, le=10, repr=False)
+    """A Gaussian's deviation, in pixels."""
+    read_noise_scale: float = Field(default=1, ge=0, le=1000, repr=False)
+    colour_denoising: float = Field(default=0, ge=0, le=10, repr=False)
+    """The deviation, in pixels, of the Gaussian that smooths colour."""
+    denoising: float = Field(default=0, ge=0, le=50, repr=False)
+    """Detail in brightness is halved where it is this strong, in levels of 255."""
+    sharpening: float = Field(default=0, ge=0, le=5, repr=False)
+    jpeg_quality_range: Annotated[tuple[_Quality, _Quality], _ordered] | None = Field(
+        default=None, repr=False
+    )
+
+    @property
+    def added_steps(self) -> dict[str, Any]:
+        """Those that are on."""
+        values = {name: getattr(self, name) for name in _RealCamera.model_fields}
+        return {
+            name: value for name, value in values.items() if value != _RealCamera.model_fields[name].default
+        }
+
+    def as_json(self) -> dict[str, Any]:
+        """Without the steps that are off, so that a new step leaves the record of a variant as it was."""
+        return self.model_dump(mode="json", exclude=_RealCamera.model_fields.keys() - self.added_steps.keys())
+
+
+class Variant(_RealCamera):
     """The defaults are the full pipeline of Rim et al. (2022)."""
 
     name: str
@@ -45,10 +82,10 @@ class Variant(StrictModel):
     saturation: Annotated[Literal["none", "synthetic", "oracle"], _any_case] = "synthetic"
     noise: Annotated[Literal["none", "gaussian", "camera"], _any_case] = "camera"
     camera: Camera = Field(default_factory=lambda: load_camera("rsblur", Path()))
-    alpha_range: Annotated[tuple[_Factor, _Factor], AfterValidator(_check_order)] = (0.25, 1.75)
-    noise_scale_range: Annotated[tuple[_Factor, _Factor], AfterValidator(_check_order)] = (0.5, 1.5)
+    alpha_range: Annotated[tuple[_Factor, _Factor], _ordered] = (0.25, 1.75)
+    noise_scale_range: Annotated[tuple[_Factor, _Factor], _ordered] = (0.5, 1.5)
     gaussian_std: float = Field(default=0.0112, ge=0, le=1)
-    kernel_sizes: Annotated[tuple[_Side, _Side], AfterValidator(_check_order)] = (5, 29)
+    kernel_sizes: Annotated[tuple[_Side, _Side], _ordered] = (5, 29)
 
 
 @dataclass(frozen=True)

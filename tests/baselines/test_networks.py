@@ -10,11 +10,12 @@ import torch
 from rsbench import InputError
 from rsbench.baselines import MODELS, load_model
 from rsbench.baselines.networks.base import Context
-from rsbench.baselines.networks.conditioning import Window, lens_inputs, make_context, position_map
+from rsbench.baselines.networks.conditioning import lens_inputs, make_context, position_map
 from rsbench.baselines.networks.ebokehnet import EBokehNet
 from rsbench.baselines.networks.srn import Srn, double_like_tensorflow
 from rsbench.baselines.training.losses import l1_fft
 from rsbench.baselines.weights.importers import import_official
+from rsbench.common.images.tensors import Window
 
 
 def made_up_weights(shared, name):

@@ -28,7 +28,7 @@ from rsbench.loaders.locations import open_dataset
 from rsbench.scoring.metrics.perceptual import _vgg16
 from rsbench.synth.sources.source import Source
 from tests.baselines.launch import torchrun
-from tests.trees import EXAMPLE_IDS, make_tree, official_ids, texture, write_frames
+from tests.trees import EXAMPLE_IDS, make_tree, official_ids, texture, write_frames, write_pairs
 
 RECIPES = sorted((Path(__file__).parents[2] / "baselines").glob("*.toml"))
 TINY = {"steps": 2, "batch_size": 2, "crop": 32, "network.width": 4, "precision": "float32"}
@@ -200,6 +200,20 @@ def test_validation_uses_the_datasets_protocol_and_never_overlaps(data, tmp_path
     assert len(tags["images"]) == 2
     with pytest.raises(InputError, match="also trained on"):
         train(load_recipe("srn", TINY | {"validation_split": "train"}), tmp_path / "leaky", data)
+
+
+def test_the_best_weights_are_no_worse_on_other_pairs_than_the_start(tmp_path, cli):
+    photographs = tmp_path / "photographs"
+    write_image(photographs / "a.png", texture(99, 64, 64))
+    real = write_pairs(tmp_path / "real", [("train", 2), ("test", 1)])
+    ruinous = TINY | {"validation_root": real, "learning_rate": 5, "clip_gradients": 1}
+    outcome = cli("train", "mimo-unet", "--root", photographs, "--out", "run", *as_options(ruinous))
+    assert "on 2 held-out images" in outcome.err
+    best = read_run_info(tmp_path / "run/best.safetensors")
+    assert (best.step, best.recipe["validation_root"]) == (0, "real")
+    only_test = write_pairs(tmp_path / "other", [("test", 1)])
+    with pytest.raises(InputError, match="no validation or train pairs"):
+        train(load_recipe("srn", TINY | {"validation_root": only_test}), tmp_path / "second", photographs)
 
 
 def test_a_run_is_never_overwritten_but_can_be_fine_tuned(data, tmp_path):

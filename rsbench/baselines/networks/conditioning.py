@@ -1,14 +1,14 @@
 """EBokehNet's inputs besides the image, as its authors' code computes them."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from rsbench.baselines.networks.base import Context, Network
 from rsbench.baselines.networks.shapes import BokehShape, Shape
-from rsbench.common.images.tensors import upload
+from rsbench.common.images.tensors import Window, upload
 from rsbench.errors import InputError
 from rsbench.loaders import Sample
 from rsbench.loaders.lenses import Lens
@@ -18,15 +18,6 @@ Lenses = tuple[float, float] | None
 
 _BRAND_FACTORS = {"Canon": 1.0, "Sony": -1.0}
 _NO_BRAND = 1.0
-
-
-class Window(NamedTuple):
-    """Where a crop lies in its picture."""
-
-    top: int
-    left: int
-    picture_height: int
-    picture_width: int
 
 
 def lenses_for(network: Network, sample: Sample, overrides: Mapping[str, Any] | None = None) -> Lenses:

@@ -11,9 +11,9 @@ from torch import Tensor, nn
 
 from rsbench.baselines.hardware import run_network
 from rsbench.baselines.networks.base import Network, evaluating
-from rsbench.baselines.networks.conditioning import Lenses, Window, make_context
+from rsbench.baselines.networks.conditioning import Lenses, make_context
 from rsbench.baselines.networks.wrapped import Wrapped
-from rsbench.common.images.tensors import take_tensor, to_unit
+from rsbench.common.images.tensors import Window, take_tensor, to_unit
 from rsbench.common.library_settings import full_float32
 from rsbench.common.progress import notify
 from rsbench.common.resources import available_memory, is_out_of_memory

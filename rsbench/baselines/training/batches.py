@@ -12,9 +12,9 @@ from rsbench.baselines.networks.conditioning import make_context
 from rsbench.baselines.training.crops import Crop
 from rsbench.baselines.training.training_set import TrainingSet
 from rsbench.common.images.levels import Pixels
-from rsbench.common.images.tensors import to_unit, upload
+from rsbench.common.images.tensors import Window, to_unit, upload
 from rsbench.synth.blur.clipping import Clipping
-from rsbench.synth.pipeline import Layers, trim
+from rsbench.synth.pipeline import Layers
 
 
 class Batch(NamedTuple):
@@ -51,6 +51,7 @@ def stacked(crops: Sequence[Crop], data: TrainingSet, all_deep: bool = False) ->
         **{name: _stack([cut[name] for cut in cuts], all_deep) for name in names},
         "index": [crop.index for crop in crops],
         "serial": [crop.serial for crop in crops],
+        **({"window": torch.tensor([crop.window for crop in crops])} if data.kernel_radius else {}),
         **({"clipping": torch.tensor([crop.clipping for crop in crops])} if crops[0].clipping else {}),
     }
 
@@ -64,10 +65,9 @@ def render(data: TrainingSet, batch: Mapping[str, Any], device: torch.device) ->
     drawn = [data.sources[int(index)].draw(synthesizer, int(serial)) for index, serial in places]
     if reach := data.kernel_radius:
         levels = upload(batch["clipping"], device).T[..., None, None, None] if "clipping" in batch else None
-        wide = synthesizer.shake(
-            images["sharp"], drawn, None if levels is None else Clipping(*levels), [None] * len(drawn)
-        )
-        layers = wide._replace(white=None).map(lambda layer: trim(layer, reach))._replace(white=wide.white)
+        clipping = None if levels is None else Clipping(*levels)
+        windows = [Window(*window) for window in batch["window"].tolist()]
+        layers = synthesizer.shake(images["sharp"], drawn, clipping, windows=windows, inset=reach)
     else:
         layers = Layers(**images)
     pair = synthesizer.render(drawn, layers, data.margin)

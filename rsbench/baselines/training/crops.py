@@ -18,12 +18,11 @@ from typing import Literal
 import cv2
 import numpy as np
 
-from rsbench.baselines.networks.conditioning import Window
 from rsbench.baselines.training.training_set import TrainingSet
 from rsbench.common.buffers import reuse_on_this_thread
 from rsbench.common.images.identity import picture_digests
 from rsbench.common.images.levels import Pixels
-from rsbench.common.images.tensors import to_pixels, to_tensor
+from rsbench.common.images.tensors import Window, to_pixels, to_tensor
 from rsbench.common.library_settings import pin_torch_thread, settle_torch_threads
 from rsbench.common.parallel import parallel_map
 from rsbench.synth.parameters import sample_rng

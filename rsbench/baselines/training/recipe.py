@@ -24,11 +24,12 @@ from rsbench.scoring.result import Scores
 from rsbench.synth import get_variant
 
 _MAX_STEPS = 100_000_000
-_PATH_KEYS = ("init", "vgg_weights", "variant", "model", "loss", "dataset")
+_PATH_KEYS = ("init", "vgg_weights", "variant", "model", "loss", "dataset", "validation_root")
 
 RUNTIME_KEYS = (
     "checkpoint_every",
     "validate_every",
+    "validation_root",
     "validation_split",
     "validation_images",
     "cache_gb",
@@ -103,6 +104,8 @@ class Recipe(StrictModel):
     cache_gb: float = Field(default=20, gt=0)
     checkpoint_every: int = Field(default=1000, ge=1)
     validate_every: int = Field(default=2000, ge=1)
+    validation_root: str | None = None
+    """Other pairs than the training set's, such as real ones while the training pairs are synthetic."""
     validation_split: str | None = None
     validation_images: int = Field(default=32, ge=0)
     tests: tuple[Test, ...] = ()
@@ -206,7 +209,7 @@ def _anchored(values: Mapping[str, Any], folder: Path) -> dict[str, Any]:
             is_path = {
                 "variant": text.lower().endswith(".toml"),
                 "dataset": "/" in text or os.sep in text,
-            }.get(key, key in ("init", "vgg_weights") and not text.startswith("hf://"))
+            }.get(key, key in ("init", "vgg_weights", "validation_root") and not text.startswith("hf://"))
             if is_code(text):
                 anchored[key] = anchored_code(text, folder)
             else:

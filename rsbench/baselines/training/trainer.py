@@ -196,6 +196,9 @@ class Trainer:
             log = stack.enter_context(self.folder.writing(self.info)) if is_first else None
             advance = stack.enter_context(progress_bar("Training", steps, show=is_first, done=self.step))
             saved_at = time.monotonic()
+            # The start competes too, so that the best is never worse than it.
+            if not self.step and (self.recipe.init or self.recipe.validation_root):
+                self._validate(log, [])
             try:
                 for crops in stack.enter_context(closing(self.crops.batches(self.step, steps))):
                     batch = make_batch(
@@ -323,7 +326,7 @@ class Trainer:
         return probes
 
     def _validate(self, log: Any, training_picture: list[Tensor]) -> None:
-        if log:
+        if log and training_picture:
             log.add_image("train/input_output_target", torch.cat(training_picture, 2).clamp(0, 1), self.step)
         if not self.validation.samples:
             return

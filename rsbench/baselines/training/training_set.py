@@ -12,6 +12,7 @@ from rsbench.errors import InputError, bullets
 from rsbench.loaders import LocalDataset, Sample
 from rsbench.loaders.dataset import UNSPLIT
 from rsbench.loaders.locations import usable_samples
+from rsbench.synth.blur.kernels import Shake
 from rsbench.synth.sources.datasets import dataset_sources, synthesizer_for
 from rsbench.synth.sources.source import Source, with_bits
 from rsbench.synth.synthesizer import Synthesizer
@@ -39,7 +40,9 @@ class TrainingSet:
         """Where each crop gets a shake kernel of its own, how far that may reach."""
         if not self.synthesizer or self.sources[0].origin != "kernel":
             return 0
-        return max(self.synthesizer.variant.kernel_sizes[1], *(s.kernel_size or 0 for s in self.sources)) // 2
+        variant = self.synthesizer.variant
+        size = max(variant.kernel_sizes[1], *(source.kernel_size or 0 for source in self.sources))
+        return Shake(size, 0, variant.rotation_range[1], lens_softness=variant.lens_softness).radius
 
     @property
     def bytes_per_pixel(self) -> int:
@@ -56,9 +59,8 @@ class TrainingSet:
 
     def digest(self) -> str:
         variant = self.synthesizer and self.synthesizer.variant
-        return digest_of(
-            [(s.id, s.bits, [self.fingerprints[path] for path in s.paths]) for s in self.sources], variant
-        )
+        files = [(s.id, s.bits, [self.fingerprints[path] for path in s.paths]) for s in self.sources]
+        return digest_of(files, variant, *(variant.added_steps.items() if variant else ()))
 
 
 def training_split(local: LocalDataset, name: str | None) -> str:

@@ -14,14 +14,15 @@ from rsbench.baselines.training.recipe import Recipe
 from rsbench.baselines.training.training_set import TrainingSet, refuse_overlap
 from rsbench.baselines.weights.checkpoints import Validated
 from rsbench.common.files import digest_of, fingerprint
-from rsbench.common.images.files import image_header, read_image
+from rsbench.common.images.files import bits_of_files, image_header, image_headers, read_image
 from rsbench.common.images.folders import evenly_spaced
 from rsbench.common.images.identity import picture_digests
 from rsbench.common.images.levels import Pixels
 from rsbench.common.images.tensors import to_pixels, to_tensor, to_unit
 from rsbench.common.parallel import parallel_map
 from rsbench.errors import InputError, bullets
-from rsbench.loaders import LocalDataset, Sample
+from rsbench.loaders import LocalDataset, Sample, open_dataset
+from rsbench.loaders.dataset import UNSPLIT
 
 
 class Validation:
@@ -30,21 +31,30 @@ class Validation:
     def __init__(self, recipe: Recipe, local: LocalDataset, trained_split: str, data: TrainingSet) -> None:
         self.samples: Sequence[Sample] = []
         self._pictures: dict[str, list[str]] = {}
+        trained = {source.id for source in data.sources}
+        check_lenses(recipe.network, [s for s in local.samples[trained_split] if s.id in trained])
+        usual = [name for name in ("holdout", "validation") if name != trained_split]
+        if recipe.validation_root:
+            local, usual = (
+                open_dataset(None, recipe.validation_root),
+                ["holdout", "validation", "train", UNSPLIT],
+            )
+        usual = [name for name in usual if name in local.dataset.splits]
         self.protocol, self._bits = local.dataset.protocol, data.sources[0].bits
-        usual = [
-            name
-            for name in ("holdout", "validation")
-            if name in local.dataset.splits and name != trained_split
-        ]
         for name in [recipe.validation_split] if recipe.validation_split else usual:
             if pairs := local.split(name).having("input", "target"):
                 self.samples = evenly_spaced(pairs, recipe.validation_images)
                 refuse_overlap(data, self.samples, f"the {name} split")
                 break
-            if recipe.validation_split:
-                raise InputError(f"{local.root} has no {name} pairs to validate on. Choose another split.")
-        trained = {source.id for source in data.sources}
-        check_lenses(recipe.network, [s for s in local.samples[trained_split] if s.id in trained])
+        else:
+            if recipe.validation_split or recipe.validation_root:
+                raise InputError(
+                    f"{local.root} has no {recipe.validation_split or 'validation or train'} pairs to "
+                    "validate on. Name another split as validation_split."
+                )
+        if recipe.validation_root:
+            headers = image_headers(s.files[role] for s in self.samples for role in ("input", "target"))
+            self._bits = bits_of_files(headers, read_image, local.dataset.bits, "The validation images")
         check_lenses(recipe.network, self.samples)
         if self.samples:
             # The scorer takes a second to import, which a run without validation is spared.

@@ -1,7 +1,7 @@
 """Between stored pixels (height x width x RGB arrays) and tensors (RGB x height x width)."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -14,6 +14,15 @@ from rsbench.errors import InputError
 PEAKS = {torch.uint8: 255, torch.uint16: 65535}
 _LARGE = 1_000_000
 _BAND_ROWS = 32
+
+
+class Window(NamedTuple):
+    """Where a crop lies in its picture."""
+
+    top: int
+    left: int
+    picture_height: int
+    picture_width: int
 
 
 def to_tensor(pixels: Pixels) -> Tensor:

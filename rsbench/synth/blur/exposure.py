@@ -1,19 +1,26 @@
 """The base blur and its saturation mask: an average of frames, or a convolution."""
 
+import math
 from collections.abc import Iterable
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from rsbench.common.images.tensors import new_image, to_unit
+from rsbench.common.images.tensors import Window, new_image, to_unit, upload
 from rsbench.synth.blur.clipping import Clipping, add_saturated_, saturated
-from rsbench.synth.blur.convolution import Place, Tiling
+from rsbench.synth.blur.convolution import Place, Tiling, convolve_cells, cut_with_border
+from rsbench.synth.blur.kernels import Shake
 from rsbench.synth.colour import encode_, to_linear
+from rsbench.synth.operations import trim
 
 # Below this, a value is the FFT's rounding and not light.
 _FFT_ERROR = 2e-6
 _TILE = 256
+# How far, in pixels, a point of a rolling camera's path may move from one kernel of the grid to the next.
+_ROLL_PER_CELL = 1.5
+_LEAST_CELL = 8
 
 
 def average_frames(
@@ -33,28 +40,61 @@ def average_frames(
 
 
 def blur_with_kernels(
-    sharp: Tensor, kernels: Tensor, linear_light: bool, clipping: Clipping | None
+    sharp: Tensor, kernels: Tensor, linear_light: bool, clipping: Clipping | None, inset: int = 0
 ) -> tuple[Tensor, Tensor]:
-    """Blur (samples, 3, height, width) images, and their saturated pixels, each with its own kernel."""
-    radius = kernels.shape[-1] // 2
-    size = sharp.shape[2:]
+    """Blur (samples, 3, height, width) images, and their saturated pixels, each with its own kernel.
+
+    `inset` pixels on each side only lend their light to the rest.
+    """
+    blur, mask = new_image(trim(sharp, inset)), new_image(trim(sharp, inset))
+    radius, size = kernels.shape[-1] // 2, blur.shape[2:]
     tiling = Tiling(size, [_tile_side(side, radius) for side in size] if sharp.is_cpu else size, radius)
     spectrum = tiling.kernel_spectrum(kernels[:, None])
 
     def blurred(values: Tensor, place: Place) -> Tensor:
-        result = tiling.convolved(tiling.spectrum(values) * spectrum, place).contiguous()
-        # Rounding must neither leave 0..1 nor keep a fully white area from reaching 1.
-        return F.threshold(result, _FFT_ERROR, 0, inplace=True).mul_(1 + _FFT_ERROR).clamp_(max=1)
+        return _tidied(tiling.convolved(tiling.spectrum(values) * spectrum, place))
 
-    blur, mask = new_image(sharp), new_image(sharp)
     for place in tiling:
-        tile = tiling.cut(sharp, place)
+        tile = cut_with_border(sharp, place, radius, inset)
         clipped = saturated(tile, clipping)
         blur[..., place[0], place[1]] = (
             encode_(blurred(to_linear(tile), place)) if linear_light else blurred(to_unit(tile), place)
         )
         mask[..., place[0], place[1]] = 0 if clipped is None else blurred(clipped.float(), place)
     return blur, mask
+
+
+def blur_with_rotation(
+    sharp: Tensor, shake: Shake, window: Window, linear_light: bool, clipping: Clipping | None, inset: int = 0
+) -> tuple[Tensor, Tensor]:
+    """The same for a batch of one, whose kernel depends on where in its picture a pixel lies."""
+    blur, mask = new_image(trim(sharp, inset)), new_image(trim(sharp, inset))
+    size, corner = blur.shape[2:], math.hypot(window.picture_height, window.picture_width) / 2
+    longest_cell = min(max(_ROLL_PER_CELL * corner / (shake.rotation / 2), _LEAST_CELL), 1.5 * _TILE)
+    cell = math.ceil(max(size) / math.ceil(max(size) / longest_cell))
+    downs, acrosses = (
+        (start - (whole - 1) / 2 + cell * np.arange(math.ceil(side / cell) + 1)) / corner
+        for start, whole, side in zip(window[:2], window[2:], size, strict=True)
+    )
+    grid = np.array([[shake.kernel(down, across) for across in acrosses] for down in downs], np.float32)
+
+    def cut(place: Place) -> Tensor:
+        tile = cut_with_border(sharp, place, shake.radius, inset)
+        light, clipped = to_linear(tile) if linear_light else to_unit(tile), saturated(tile, clipping)
+        return (light if clipped is None else torch.cat([light, clipped.float()], 1))[0]
+
+    for (rows, columns), layers in convolve_cells(
+        cut, size, upload(torch.from_numpy(grid), sharp.device), cell
+    ):
+        light, *clipped = _tidied(layers).split(3)
+        blur[0, :, rows, columns] = encode_(light) if linear_light else light
+        mask[0, :, rows, columns] = clipped[0] if clipped else 0
+    return blur, mask
+
+
+def _tidied(values: Tensor) -> Tensor:
+    """Rounding must neither leave 0..1 nor keep a fully white area from reaching 1."""
+    return F.threshold(values.contiguous(), _FFT_ERROR, 0, inplace=True).mul_(1 + _FFT_ERROR).clamp_(max=1)
 
 
 def _tile_side(side: int, radius: int) -> int:

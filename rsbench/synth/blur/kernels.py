@@ -1,7 +1,12 @@
 """Shake kernels: non-negative, summing to 1, and centred on their centroid."""
 
+import math
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -18,17 +23,66 @@ _HARMONICS = np.arange(1, 9)
 _WAVES = np.cos(np.pi * np.outer(np.linspace(0, 1, _PATH_POINTS), _HARMONICS))
 
 
-def shake_kernel(size: int, seed: int) -> Kernel:
-    """A smooth random camera path, exposed evenly in time, that spans most of an odd-sided grid.
+class CameraPath(NamedTuple):
+    """For each point of an exposure."""
+
+    offsets: NDArray[np.float64]
+    """Pixels down and across."""
+    rolls: NDArray[np.float64]
+    """Pixels clockwise, at the frame's corners."""
+    times: NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Shake:
+    """A smooth random camera path that spans most of an odd-sided grid. `Variant` explains the rest.
 
     GoPro_U's kernels were not released, so these are only of the same family.
     """
-    rng = np.random.default_rng(seed)
-    # Slow sways dominate hand shake; the exponent varies paths from nearly straight to curled.
-    path = _WAVES @ (rng.standard_normal((len(_HARMONICS), 2)) / _HARMONICS[:, None] ** rng.uniform(1.3, 2.3))
-    path -= path.mean(0)
-    path *= rng.uniform(0.7, 1) * (size // 2) / np.abs(path).max()
-    return _splat(path, np.ones(len(path)), size // 2)
+
+    size: int
+    seed: int
+    rotation: float = 0
+    jitter: float = 0
+    uneven_speed: float = 0
+    lens_softness: float = 0
+
+    @property
+    def radius(self) -> int:
+        """How far a kernel may reach from its centre."""
+        return self.size // 2 + math.ceil(self.rotation / 2) + math.ceil(3 * self.lens_softness)
+
+    @cached_property
+    def path(self) -> CameraPath:
+        rng = np.random.default_rng(self.seed)
+        sways = rng.standard_normal((len(_HARMONICS), 2))
+        # Slow sways dominate hand shake; the exponent varies paths from nearly straight to curled.
+        falloff = _HARMONICS ** (rng.uniform(1.3, 2.3) - self.jitter)
+        span = rng.uniform(0.7, 1) * (self.size // 2)
+        turns, rests = rng.standard_normal((2, len(_HARMONICS)))
+        times = np.exp(self.uneven_speed * (_WAVES @ rests) / math.sqrt(len(_HARMONICS) / 2))
+        offsets, rolls = _WAVES @ (sways / falloff[:, None]), _WAVES @ (turns / falloff)
+        offsets -= np.average(offsets, 0, times if self.uneven_speed else None)
+        rolls -= times @ rolls / times.sum()
+        offsets *= span / np.abs(offsets).max()
+        return CameraPath(offsets, rolls * (self.rotation / 2 / np.abs(rolls).max()), times)
+
+    def kernel(self, down: float = 0, across: float = 0) -> Kernel:
+        """At a place from the frame's centre, in units of the distance to its corners."""
+        offsets, rolls, times = self.path
+        if self.rotation:
+            offsets = offsets + np.outer(rolls, (across, -down)) / max(1, math.hypot(down, across))
+        kernel = _splat(offsets, times, self.radius)
+        if not self.lens_softness:
+            return kernel
+        side = 2 * math.ceil(3 * self.lens_softness) + 1
+        return np.asarray(
+            cv2.GaussianBlur(kernel, (side, side), self.lens_softness, borderType=cv2.BORDER_CONSTANT)
+        )
+
+
+def shake_kernel(size: int, seed: int) -> Kernel:
+    return Shake(size, seed).kernel()
 
 
 def normalise_kernel(weights: NDArray[np.floating], name: object) -> Kernel:
@@ -74,7 +128,14 @@ def _read(path: Path) -> NDArray[np.floating]:
 
 def _splat(points: NDArray[np.floating], weights: NDArray[np.floating], radius: int) -> Kernel:
     """Share each point among its four nearest cells, which keeps the centroid exactly."""
-    cells = np.arange(-radius, radius + 1)
-    down, across = (np.maximum(0, 1 - np.abs(points[:, axis, None] - cells)) for axis in range(2))
-    kernel = (down * weights[:, None]).T @ across
+    side = 2 * radius + 1
+    # Spare cells at the far edges take the nothing that a point on the edge gives them.
+    cells = np.clip(np.floor(points), -radius, radius)
+    down, across = np.clip(points - cells, 0, 1).T
+    first = ((cells[:, 0] + radius) * (side + 1) + cells[:, 1] + radius).astype(np.intp)
+    lower = weights * down
+    upper = weights - lower
+    shares = np.concatenate([upper * (1 - across), upper * across, lower * (1 - across), lower * across])
+    places = np.add.outer((0, 1, side + 1, side + 2), first).ravel()
+    kernel = np.bincount(places, shares, (side + 1) ** 2).reshape(side + 1, -1)[:side, :side]
     return kernel / kernel.sum()

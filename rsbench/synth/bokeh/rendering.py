@@ -6,8 +6,6 @@ BETD's measured PSFs are not public; this model of out-of-focus blur only resemb
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
-from itertools import product
 from typing import Any
 
 import torch
@@ -16,17 +14,15 @@ from torch import Tensor
 from rsbench.common.images.tensors import new_image, take_tensor, to_unit
 from rsbench.errors import InputError
 from rsbench.loaders.lenses import Lens
-from rsbench.synth.blur.convolution import Place, Tiling
+from rsbench.synth.blur.convolution import Place, convolve_cells, cut_with_border
 from rsbench.synth.colour import encode_, to_linear
-from rsbench.synth.operations import is_blank, joined, repeatable
+from rsbench.synth.operations import is_blank, repeatable
 
 # A disc of this radius fits the one pair that BETD's organisers show. Its lens is not given, so tying it to
 # 50 mm, f/1.8 and disparity 50 is our choice.
 _RADIUS_PER_WIDTH = 31 / 1920
 _WIDE_OPEN = 1.4
 _CELLS_ACROSS = 6
-# With their spectra, about this many stay in the CPU's cache.
-_CACHED_PIXELS = 20_000
 
 
 def render_bokeh(background: Any, foreground: Any, alpha: Any, lens: str, disparity: float) -> Tensor:
@@ -126,41 +122,9 @@ def defocused_cells(image: Tensor, lens: Lens, disparity: float) -> Iterator[tup
     """Runs of cells of a (3, height, width) sRGB image, as linear light blurred by their corners' kernels."""
     _, height, width = image.shape
     kernels, cell = kernel_grid(lens, disparity, height, width, image.device)
-    radius, across = kernels.shape[-1] // 2, kernels.shape[1] - 1
-    tiling = Tiling((cell, cell), (cell, cell), radius)
-    is_uniform = bool((kernels == kernels[0, 0]).all())
-    ramp = torch.arange(cell, device=image.device) / cell
-    ramp_for_pairs = ramp.repeat_interleave(2)
-    # Small cells go together, to share the cost of each call; large ones a channel at a time.
-    run = max(1, _CACHED_PIXELS // cell**2) if image.is_cpu else across
-    channels = 1 if image.is_cpu and cell**2 > _CACHED_PIXELS else 3
 
-    # The rows of corners above and below the cells in work.
-    @lru_cache(maxsize=2)
-    def kernel_spectra(row: int) -> Tensor:
-        return tiling.kernel_spectrum(kernels[row, : 1 if is_uniform else None])
+    def cut(place: Place) -> Tensor:
+        return to_linear(cut_with_border(image, place, kernels.shape[-1] // 2))
 
-    def blurred(cells: Tensor, row: int, first: int, rows: int) -> Tensor:
-        """From (channels, cells, side, side), with their borders, to the same without."""
-        spectrum, count = tiling.spectrum(cells), cells.shape[1]
-        if is_uniform:
-            return tiling.back_across(tiling.back_down(spectrum * kernel_spectra(0), rows), cell)
-        sides = []
-        for left in (first, first + 1):
-            upper, lower = (
-                torch.view_as_real(tiling.back_down(spectrum * kernel_spectra(at)[left : left + count], rows))
-                for at in (row, row + 1)
-            )
-            # Blending half-way back saves two transforms of the eight.
-            upper.flatten(-2).lerp_(lower.flatten(-2), ramp_for_pairs[: 2 * rows])
-            sides.append(tiling.back_across(torch.view_as_complex(upper), cell))
-        return sides[0].lerp_(sides[1], ramp)
-
-    for row, first in product(range(len(kernels) - 1), range(0, across, run)):
-        rows = slice(row * cell, min((row + 1) * cell, height))
-        left, right = first * cell, min(first + run, across) * cell
-        strip = to_linear(tiling.cut(image, (rows, slice(left, right))))
-        cells = strip.unfold(2, cell + 2 * radius, cell).transpose(1, 2)
-        parts = [blurred(part, row, first, rows.stop - rows.start) for part in cells.split(channels)]
-        light = joined(parts).transpose(1, 2).flatten(2)[..., : width - left]
-        yield (rows, slice(left, min(right, width))), light.clamp_(0, 1)
+    for place, light in convolve_cells(cut, (height, width), kernels, cell):
+        yield place, light.clamp_(0, 1)

@@ -94,7 +94,7 @@ class Source:
             return synthesizer.average(clip)._replace(**layers)
         if self.origin == "kernel":
             sharp = layers["sharp"]
-            return synthesizer.shake(sharp, [drawn], synthesizer.clipping_of(sharp), [self.kernel(drawn)])
+            return synthesizer.shake(sharp, [drawn], synthesizer.clipping_of(sharp), self.kernel(drawn))
         return Layers(**layers)
 
     def render(self, synthesizer: Synthesizer, epoch: int = 0) -> Pair:

@@ -196,6 +196,6 @@ def _write(
     def tasks() -> Iterator[_BlurTask]:
         return (_BlurTask(source, synthesizer) for source in sources())
 
-    variant, is_code = synthesizer.variant.model_dump(mode="json"), isinstance(synthesizer.interpolator, Code)
+    variant, is_code = synthesizer.variant.as_json(), isinstance(synthesizer.interpolator, Code)
     provenance = {"source": reads[0].name, "seed": synthesizer.seed, **details, "variant": variant}
     return write_dataset(output, Plan(provenance, tasks, reads, total, memory, runs_users_code=is_code))

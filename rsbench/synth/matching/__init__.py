@@ -1,0 +1,1 @@
+"""Fitting a variant to real shots."""
