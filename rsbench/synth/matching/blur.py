@@ -13,9 +13,10 @@ from rsbench.synth.blur.kernels import MAX_KERNEL_SIDE, Kernel
 Plane = NDArray[np.float32]
 
 # Shares of a kernel's peak: where the first, rough estimate counts as part of it, and the final one.
-_ROUGH_FLOOR, _FLOOR = 0.15, 0.02
+_ROUGH_FLOOR, _FLOOR = 0.15, 0.05
 _SPARE_PIXELS = 4
-_ITERATIONS = 100
+_ITERATIONS = 50
+_SMOOTHING = 0.7
 
 
 class Shape(NamedTuple):
@@ -114,11 +115,12 @@ def _spread(kernel: Kernel) -> NDArray[np.float64]:
 
 def shape_of(kernel: Kernel) -> Shape:
     width, length = np.linalg.eigvalsh(_spread(kernel)).tolist()
-    wide = np.pad(kernel, 1)
+    # An estimate's speckle would pass for a thin, uneven streak.
+    wide = ndimage.gaussian_filter(np.pad(kernel, 3), _SMOOTHING)
     energy = np.sum(wide**2)
     slopes = sum(np.sum(np.diff(wide, axis=axis) ** 2) for axis in (0, 1))
     unevenness = math.sqrt(max(np.sum(wide**3) / energy**2 - 1, 0))
-    return Shape(length, width, math.sqrt(energy / slopes / 2), unevenness)
+    return Shape(length, width, math.sqrt(max(energy / slopes / 2 - _SMOOTHING**2, 0)), unevenness)
 
 
 def variation(kernels: list[Kernel]) -> float:
