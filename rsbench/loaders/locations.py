@@ -69,6 +69,7 @@ def open_dataset(
     files: str = "pairs",
     *,
     or_photographs: bool = False,
+    may_be_blurred: bool = False,
 ) -> LocalDataset:
     """Find a dataset's samples. A folder of pairs, or one written by `rsbench synth`, needs no name.
 
@@ -105,7 +106,7 @@ def open_dataset(
             return local
     if found := open_own_pairs(folder, name or _name_for(folder)):
         return _own(found, folder, name)
-    if or_photographs and (found := open_photographs(folder, name or _name_for(folder))):
+    if or_photographs and (found := open_photographs(folder, name or _name_for(folder), may_be_blurred)):
         return replace(_own(found, folder, name), is_photographs=True)
     raise InputError(
         f"{folder} holds no pairs. rsbench looked for input/ and target/ (or blur/ and sharp/, lq/ and "

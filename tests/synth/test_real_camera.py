@@ -138,7 +138,7 @@ def scene(index):
 def shoot(folder, camera, quality=None, targets=True):
     for index in range(12):
         pair = Synthesizer(camera, seed=7).from_image(scene(index), index)
-        path = folder / ("input" if targets else "") / f"{index}.{'jpg' if quality else 'png'}"
+        path = folder / f"{'input/' if targets else 'blur_'}{index}.{'jpg' if quality else 'png'}"
         path.parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(to_pixels(pair.blur)).save(path, quality=quality)
         if targets:
@@ -198,6 +198,12 @@ def test_few_sharp_or_unrelated_shots_are_pointed_out(cli, tmp_path):
         cli("synth", "match", "real", "--photographs", "real/target", "--out", "my.toml").out.split()
     )
     assert all(doubt in said for doubt in ("Too few", "look sharp", "No single kernel explains 1 pair")), said
+
+
+def test_a_folder_of_inputs_alone_holds_shots(cli, tmp_path):
+    write_image(tmp_path / "real/blurred/0.png", scene(0)[:64, :64].copy())
+    outcome = cli("synth", "match", "real", "--photographs", "real", "--out", "a.toml")
+    assert "Measuring 1 of 1 blurred shot." in outcome.err
 
 
 def test_a_test_split_is_never_matched(cli, tmp_path, photographs):

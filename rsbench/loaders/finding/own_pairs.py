@@ -77,14 +77,15 @@ def open_own_pairs(root: Path, name: str) -> tuple[Dataset, Splits] | None:
     return _open(root, name, locate_pairs(root, _pictures_in(root)))
 
 
-def open_photographs(root: Path, name: str) -> tuple[Dataset, Splits] | None:
-    """Sharp photographs, as a dataset of targets alone. None if there are none."""
+def open_photographs(root: Path, name: str, may_be_blurred: bool) -> tuple[Dataset, Splits] | None:
+    """Photographs, as a dataset of targets alone. None if there are none."""
     # It decodes pictures, which listing a dataset otherwise needs no library for.
     from rsbench.loaders.finding.sharp_only import refuse_blurred
 
     files = _pictures_in(root)
     found = _open(root, name, locate_photographs(root, files))
-    refuse_blurred(root, list(filter(is_image_name, files)))
+    if not may_be_blurred:
+        refuse_blurred(root, list(filter(is_image_name, files)))
     return found
 
 

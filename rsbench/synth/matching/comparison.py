@@ -29,7 +29,7 @@ _FIGURES: dict[str, Callable[[Camera], float]] = {
     "... variation across the frame (px)": lambda camera: camera.typical("variation"),
     "... gain from linear light (dB)": lambda camera: camera.psnr(STEPS[2]) - camera.psnr(STEPS[1]),
     "Grain in mid-tones, with the scene's texture (levels of 255)": lambda camera: camera.grain.middle,
-    "Grain in shadows, less any texture that pairs explain": lambda camera: camera.noise.dark,
+    "Grain without it: in shadows": lambda camera: camera.noise.dark,
     "... in mid-tones": lambda camera: camera.noise.middle,
     "... in bright areas": lambda camera: camera.noise.bright,
     "... its coloured share": lambda camera: camera.noise.colour,

@@ -10,7 +10,7 @@ from rsbench.common.images.levels import Pixels
 from rsbench.common.images.tensors import to_tensor
 from rsbench.common.parallel import parallel_map
 from rsbench.synth.matching.blur import Shape, shape_of, variation
-from rsbench.synth.matching.grain import Grain, grain_of, typical, typical_grain
+from rsbench.synth.matching.grain import FLATTEST, Grain, grain_of, typical, typical_grain
 from rsbench.synth.matching.shots import Camera, centre
 from rsbench.synth.parameters import draw
 from rsbench.synth.synthesizer import Synthesizer
@@ -131,7 +131,7 @@ def fit_grain(variant: Variant, real: Camera, photographs: Mapping[str, Pixels])
         def one(name: str) -> Grain:
             blur = synthesizer.render([synthesizer.draw(ids[name])], bases[name]).blur
             made, clean = (image.movedim(0, -1).contiguous().numpy() for image in (blur, bases[name].blur))
-            return grain_of(made, clean if real.shapes else None)
+            return grain_of(made, clean) if real.shapes else grain_of(made, percentile=FLATTEST)
 
         return typical_grain(list(parallel_map(one, bases)))
 

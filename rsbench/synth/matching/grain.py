@@ -13,7 +13,9 @@ from PIL import Image
 
 from rsbench.synth.matching.blur import Plane
 
-_BLOCK, _FLAT_PERCENTILE, _LEAST_BLOCKS = 16, 20, 8
+_BLOCK, _LEAST_BLOCKS = 16, 8
+FLATTEST = 3
+"""The percentile of blocks that stands for noise where the texture is not known."""
 _TONES = {"dark": (5, 50), "middle": (50, 200), "bright": (200, 245)}
 
 
@@ -29,7 +31,7 @@ class Grain(NamedTuple):
     """What a blur of 0.7 px takes away, as a share of it too."""
 
 
-def grain_of(image: Plane, texture: Plane | None = None) -> Grain:
+def grain_of(image: Plane, texture: Plane | None = None, percentile: float = 20) -> Grain:
     """Of floats in 0..1, channels last. `texture` is what the picture would be without noise."""
     rows, columns = (side // _BLOCK for side in image.shape[:2])
     levels = np.rint(image[: rows * _BLOCK, : columns * _BLOCK] * 255)
@@ -46,12 +48,12 @@ def grain_of(image: Plane, texture: Plane | None = None) -> Grain:
     grey = cv2.transform(detail, np.full((1, 3), 1 / 3))
     power, tone = by_block(detail**2), by_block(levels)
     deviations = [
-        math.sqrt(np.percentile(within, _FLAT_PERCENTILE)) if len(within) >= _LEAST_BLOCKS else math.nan
+        math.sqrt(np.percentile(within, percentile)) if len(within) >= _LEAST_BLOCKS else math.nan
         for within in (power[(tone >= low) & (tone < high)] for low, high in _TONES.values())
     ]
     unclipped = (tone >= _TONES["dark"][0]) & (tone < _TONES["bright"][1])
     flat = unclipped & (
-        power <= np.percentile(power[unclipped], 2 * _FLAT_PERCENTILE) if unclipped.any() else False
+        power <= np.percentile(power[unclipped], 2 * percentile) if unclipped.any() else False
     )
     if not (total := power[flat].sum()):
         return Grain(*deviations, math.nan, math.nan)  # type: ignore[call-arg]

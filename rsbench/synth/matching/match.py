@@ -17,7 +17,7 @@ from rsbench.common.parallel import parallel_map
 from rsbench.common.progress import inform
 from rsbench.common.userfiles import validate
 from rsbench.errors import InputError, bullets, counted
-from rsbench.loaders.dataset import UNSPLIT
+from rsbench.loaders.dataset import UNSPLIT, Role
 from rsbench.loaders.locations import open_dataset, usable_samples
 from rsbench.synth.matching.comparison import figure_table, picture, step_table
 from rsbench.synth.matching.fitting import LEAST_ALPHAS, fit_grain, fit_shake, typical_ids
@@ -80,15 +80,16 @@ def match_camera(
 
 def _real_files(real: Path) -> tuple[Files, int | None]:
     """Never a test split: what is fitted to it could not be judged on it."""
-    local = open_dataset(None, real, or_photographs=True)
+    local = open_dataset(None, real, or_photographs=True, may_be_blurred=True)
     splits = [name for name in ("train", UNSPLIT, "validation") if local.samples.get(name)]
     if not splits:
         raise InputError(
             f"{real} has only a test split, which must stay unseen. Give other shots of the camera."
         )
     split = local.split(splits[0])
-    if local.is_photographs:
-        return {sample.id: [sample.files["target"]] for sample in split.samples}, None
+    if local.is_photographs or not split.having("target"):
+        role: Role = "target" if local.is_photographs else "input"
+        return {s.id: [s.files[role]] for s in usable_samples(split, "shots", role)}, local.dataset.bits
     samples = usable_samples(split, "pairs", "input", "target")
     return {
         sample.id: [sample.files["input"], sample.files["target"]] for sample in samples

@@ -13,7 +13,7 @@ from rsbench.synth.blur.clipping import find_clipping, saturated
 from rsbench.synth.blur.kernels import Kernel
 from rsbench.synth.colour import encode_, to_linear
 from rsbench.synth.matching.blur import Plane, Shape, convolved, estimate_kernel, shape_of, variation
-from rsbench.synth.matching.grain import Grain, grain_of, sharpness, typical, typical_grain
+from rsbench.synth.matching.grain import FLATTEST, Grain, grain_of, sharpness, typical, typical_grain
 
 LEAST_SIDE, _MOST_SIDE = 64, 1024
 _QUARTER_SIDE = 384
@@ -35,8 +35,8 @@ class Shot:
     sharpness: float
     clipped: float
     """The share of its values."""
-    noise: Grain | None = None
-    """The grain of what its target and kernel do not explain."""
+    noise: Grain
+    """The grain of what its target and kernel do not explain, or else of its very flattest blocks."""
     kernel: Kernel | None = None
     shape: Shape | None = None
     variation: float = math.nan
@@ -58,9 +58,7 @@ class Camera:
 
     @property
     def noise(self) -> Grain:
-        """Without the scenes' own texture, where pairs tell the two apart."""
-        noises = [shot.noise for shot in self.shots if shot.noise]
-        return typical_grain(noises) if noises else self.grain
+        return typical_grain([shot.noise for shot in [s for s in self.shots if s.shape] or self.shots])
 
     @property
     def shapes(self) -> list[Shape]:
@@ -93,7 +91,14 @@ def centre(pixels: np.ndarray, side: int = _MOST_SIDE) -> np.ndarray:
 
 def measure(name: str, blurred: Pixels, target: Pixels | None) -> Shot:
     real = to_float(centre(blurred))
-    shot = Shot(name, centre(blurred).copy(), grain_of(real), sharpness(real), float(np.mean(real > 0.98)))
+    shot = Shot(
+        name,
+        centre(blurred).copy(),
+        grain_of(real),
+        sharpness(real),
+        float(np.mean(real > 0.98)),
+        grain_of(real, percentile=FLATTEST),
+    )
     if target is None:
         return shot
     sharp = to_float(centre(target))
