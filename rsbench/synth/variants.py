@@ -136,6 +136,12 @@ def get_variant(name: StrPath | Variant = DEFAULT_VARIANT, relative_to: Path = P
     return variant
 
 
+def variant_for_own_data(name: StrPath | Variant) -> Variant:
+    if (variant := get_variant(name)).saturation == "oracle":
+        raise InputError(f"The {variant.name} variant needs RSBlur's real blurred images. Choose another.")
+    return variant
+
+
 def variant_table() -> str:
     rows = []
     for name, row in VARIANTS.items():

@@ -1,7 +1,7 @@
 """Choosing a variant's keys, by making samples and measuring them as the real shots were."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -80,10 +80,12 @@ def fit_shake(variant: Variant, real: Camera) -> Variant:
     return _with_highlights(_with_rotation(variant, real.typical("variation")), real)
 
 
-def typical_ids(variant: Variant, count: int) -> list[int]:
+def typical_ids(variant: Variant, names: Collection[str]) -> dict[str, int]:
     """Of samples whose shakes span the variant's evenly, as so few random ones would not."""
-    ids = sorted(range(9 * count), key=lambda index: shape_of(draw(variant, 0, index).shake.kernel()).length)
-    return np.random.default_rng(0).permutation(ids[4::9]).tolist()
+    ids = sorted(
+        range(9 * len(names)), key=lambda index: shape_of(draw(variant, 0, index).shake.kernel()).length
+    )
+    return dict(zip(names, np.random.default_rng(0).permutation(ids[4::9]).tolist(), strict=True))
 
 
 def _with_rotation(variant: Variant, wanted: float) -> Variant:
@@ -118,7 +120,7 @@ def fit_grain(variant: Variant, real: Camera, photographs: Mapping[str, Pixels])
         # Without the texture, there is no need to search a whole picture for its flat parts.
         photographs = {name: centre(pixels, _NOISE_SIDE) for name, pixels in photographs.items()}
     images = {name: to_tensor(pixels) for name, pixels in photographs.items()}
-    ids = dict(zip(images, typical_ids(variant, len(images)), strict=True))
+    ids = typical_ids(variant, images)
     bases = {
         name: shaker.shake(image, [shaker.draw(ids[name])], shaker.clipping_of(image))
         for name, image in images.items()

@@ -24,7 +24,7 @@ from rsbench.synth.matching.fitting import LEAST_ALPHAS, fit_grain, fit_shake, t
 from rsbench.synth.matching.grain import jpeg_quality, sharpness, typical
 from rsbench.synth.matching.shots import LEAST_SIDE, Camera, Shot, centre, measure
 from rsbench.synth.synthesizer import Synthesizer
-from rsbench.synth.variants import DEFAULT_VARIANT, Variant, get_variant
+from rsbench.synth.variants import DEFAULT_VARIANT, Variant, get_variant, variant_for_own_data
 
 MOST_SHOTS, _MOST_PHOTOGRAPHS, _ENOUGH = 48, 32, 10
 _PHOTOGRAPH_SIDE = 512
@@ -39,11 +39,9 @@ def match_camera(
     real: StrPath, photographs: StrPath, out: StrPath, variant: StrPath = DEFAULT_VARIANT
 ) -> str:
     """Write the variant, with a picture beside it, and return what to tell the user."""
-    path, start = absolute(out), get_variant(variant)
+    path, start = absolute(out), variant_for_own_data(variant)
     if path.suffix.lower() != ".toml":
         raise InputError(f"{path}: a variant file's name ends in .toml. Give `out` such a name.")
-    if start.saturation == "oracle":
-        raise InputError(f"The {start.name} variant needs RSBlur's real blurred images. Choose another.")
     _VARIANT_FILE.check(path)
     sheet = path.with_name(f"{path.stem}-comparison.png")
     check_replaceable(sheet, f"the picture of {path.name}", lambda _: path.exists())
@@ -132,7 +130,7 @@ def _fit(
 
 def _made(variant: Variant, photographs: Mapping[str, Pixels], as_pairs: bool) -> Camera:
     synthesizer = Synthesizer(variant)
-    ids = dict(zip(photographs, typical_ids(variant, len(photographs)), strict=True))
+    ids = typical_ids(variant, photographs)
 
     def measured(name: str) -> Shot:
         pair = synthesizer.from_image(photographs[name], ids[name])
@@ -153,8 +151,7 @@ def _doubts(real: Camera, matched: Camera, has_pairs: bool, photographs: Mapping
             "grain counts. Shake is all that rsbench makes from photographs; for moving subjects, use `synth "
             "frames`."
         )
-    usual = typical(parallel_map(lambda pixels: sharpness(to_float(pixels)), photographs.values()))
-    if real.is_sharp if has_pairs else real.typical("sharpness") > 0.9 * usual:
+    if real.is_sharp if has_pairs else real.typical("sharpness") > 0.9 * _usual_sharpness(photographs):
         doubts.append("These shots look sharp. Check that they are the blurred ones.")
     figures = {"grain": [camera.noise.middle for camera in (real, matched)]}
     if not real.is_sharp:
@@ -168,6 +165,10 @@ def _doubts(real: Camera, matched: Camera, has_pairs: bool, photographs: Mapping
                 f"{found:.2f}. Try larger, cleaner ones, of scenes like the shots'."
             )
     return doubts
+
+
+def _usual_sharpness(photographs: Mapping[str, Pixels]) -> float:
+    return typical(parallel_map(lambda pixels: sharpness(to_float(pixels)), photographs.values()))
 
 
 def _left_alone(real: Camera, has_pairs: bool, qualities: Sequence[int]) -> list[str]:

@@ -13,7 +13,6 @@ from rsbench.common.images.identity import picture_digests
 from rsbench.common.images.profiles import colour_chunks
 from rsbench.common.images.tensors import to_pixels
 from rsbench.common.user_code import Code, code_label
-from rsbench.errors import InputError
 from rsbench.loaders import open_dataset
 from rsbench.loaders.dataset import Role
 from rsbench.loaders.finding.generated import SPLITS, ListedSample, inherited_terms
@@ -23,7 +22,7 @@ from rsbench.synth.sources.datasets import dataset_sources, synthesizer_for
 from rsbench.synth.sources.folders import find_videos, frame_sources, image_sources
 from rsbench.synth.sources.source import Source, with_bits
 from rsbench.synth.synthesizer import Synthesizer, check_window
-from rsbench.synth.variants import DEFAULT_VARIANT
+from rsbench.synth.variants import DEFAULT_VARIANT, variant_for_own_data
 from rsbench.synth.writing.writer import Output, Plan, write_dataset
 
 # RSBlur's rule for its saturated subset.
@@ -162,12 +161,7 @@ def synthesize_dataset(
 
 
 def _for_own_data(variant: StrPath, seed: int, interpolator: str | None = None) -> Synthesizer:
-    synthesizer = Synthesizer(variant, seed, get_interpolator(interpolator))
-    if synthesizer.variant.saturation == "oracle":
-        raise InputError(
-            f"The {synthesizer.variant.name} variant needs RSBlur's real blurred images. Choose another."
-        )
-    return synthesizer
+    return Synthesizer(variant_for_own_data(variant), seed, get_interpolator(interpolator))
 
 
 def _write_files(
